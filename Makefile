@@ -46,6 +46,7 @@ fixtures: all
 	@scripts/fixtures.sh
 	@scripts/sdk.sh
 	@scripts/postgres.sh
+	@scripts/s3.sh
 	@scripts/typescript.sh build
 	@scripts/python.sh build
 
