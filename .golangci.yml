@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [host, soak]
+  build-tags: [cluster, host, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nilnesserr, nolintlint, unconvert]

@@ -9,6 +9,8 @@ BIN := bin/
 DIST ?= dist
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64 sdk
 VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo dev)
+IMAGE ?= localhost/forkpen:dev
+ARCH ?= $(shell go env GOARCH)
 
 MODULE := github.com/forkpen/forkpen
 GVISOR = $(shell awk '$$1 == "gvisor.dev/gvisor" {print $$2}' go.mod)
@@ -18,9 +20,9 @@ SDK := .cache/sdk/node e2e/sdk/node_modules
 TOOLS := $(CURDIR)/.cache/tools
 # A plain build goes on without the console. Tests and releases do not.
 WEB := try
-dist fixtures: WEB := build
+dist image fixtures: WEB := build
 
-.PHONY: all demo install dist test test-long test-crash test-host test-install test-release test-race soak fuzz fixtures fixtures-long lint lint-go bench generate clean
+.PHONY: all demo install dist image bin/cluster test test-long test-cluster test-crash test-host test-install test-release test-race soak fuzz fixtures fixtures-long fixtures-cluster lint lint-go bench generate clean
 
 # A checkpoint records gVisor's version, which a plain build leaves unset.
 all:
@@ -40,6 +42,13 @@ dist: all $(TOOLS)/cyclonedx-gomod
 	@scripts/packages.sh dist
 	@scripts/dist.sh '$(VERSION)' '$(DIST)' $(TARGETS)
 
+# Writes the container image to an archive. IMAGE names it, and PUSH=1 also pushes it there.
+image:
+	GOOS=linux GOARCH=$(ARCH) $(MAKE) all WEB=$(WEB) BIN=bin/linux-$(ARCH)/
+	mkdir -p '$(DIST)'
+	root=$$(scripts/image-root.sh $(ARCH)) && go run ./deploy/image -root "$$root" -bin bin/linux-$(ARCH) -arch $(ARCH) \
+		-name '$(IMAGE)' -o '$(DIST)/forkpen-image_$(ARCH).tar' $(if $(PUSH),-push)
+
 # The tests have no route out, so their templates and their clients are fetched beforehand.
 fixtures: all
 	@scripts/packages.sh test
@@ -54,6 +63,10 @@ fixtures-long: fixtures
 	@scripts/fixtures.sh long
 	@scripts/temporal.sh
 
+fixtures-cluster: fixtures
+	@scripts/cluster.sh
+	@scripts/image-root.sh $(ARCH) >/dev/null
+
 # Packages are compiled side by side, and tested one at a time. `make lint` has vet.
 test: fixtures
 	go test -vet=off -exec true ./... >/dev/null
@@ -62,6 +75,14 @@ test: fixtures
 # The same, with the slowest too.
 test-long: fixtures-long
 	FORKPEN_TEST_READY=1 go test -vet=off -count=1 -p 1 -timeout 90m ./...
+
+# Runs forkpen on a Kubernetes cluster of its own, as root. CLUSTER='-run NAME' picks tests.
+test-cluster: fixtures-cluster
+	FORKPEN_TEST_READY=1 go test -vet=off -count=1 -tags cluster -timeout 60m -v ./e2e/cluster $(CLUSTER)
+
+# Holds that cluster for use by hand.
+bin/cluster:
+	go build -o $@ ./e2e/cluster/hand
 
 # Kills the server at every step of every transition. `make test` picks some of the steps.
 test-crash: fixtures
@@ -97,7 +118,7 @@ fuzz:
 	@scripts/fuzz.sh $(or $(FUZZTIME),20s) $(FUZZ)
 
 lint-go: $(TOOLS)/golangci-lint
-	go vet -tags host,soak ./...
+	go vet -tags cluster,host,soak ./...
 	$(TOOLS)/golangci-lint run
 	cd examples/temporal && go vet ./... && $(TOOLS)/golangci-lint run
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that a job needs and this machine lacks, and
-# names them first. Usage: packages.sh run|test|bench|lint|dist|host...
+# names them first. Usage: packages.sh run|test|bench|lint|dist|host|cluster...
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -30,6 +30,11 @@ for job; do
 	dist)
 		need zip zip
 		need dpkg-deb dpkg
+		;;
+	cluster)
+		need nft nftables
+		need ip iproute2
+		need nsenter util-linux
 		;;
 	host)
 		need qemu-system-x86_64 qemu-system-x86

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -16,17 +17,30 @@ import (
 	"github.com/forkpen/forkpen/internal/ident"
 )
 
-// Postgres is a PostgreSQL server that listens on a socket in its own directory, and on nothing else.
+// Postgres is a PostgreSQL server that listens on a socket in its own directory, and on nothing else unless it is given an address.
 type Postgres struct {
-	dir    string
-	server *exec.Cmd
+	dir, host, port string
+	server          *exec.Cmd
 }
 
 // StartPostgres makes a new cluster in an empty directory, and returns once it answers.
-func StartPostgres(dir string) (*Postgres, error) {
-	p := &Postgres{dir: dir}
+func StartPostgres(dir string) (*Postgres, error) { return StartPostgresOn(dir, "") }
+
+// StartPostgresOn is StartPostgres with a TCP port too, on an address of the tests' namespace. Its URLs name that.
+func StartPostgresOn(dir, host string) (*Postgres, error) {
+	p := &Postgres{dir: dir, host: host, port: "5432"}
 	if out, err := p.command("initdb", "--no-sync", "--auth=trust", "--username=forkpen", "--encoding=UTF8", "--locale=C").CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("initdb: %w: %s", err, out)
+	}
+	if host != "" {
+		ports, err := freePorts(1)
+		if err != nil {
+			return nil, err
+		}
+		p.port = ports[0]
+		if err := os.WriteFile(filepath.Join(dir, "data", "pg_hba.conf"), []byte("host all all all trust\n"), 0o600); err != nil {
+			return nil, err
+		}
 	}
 	return p, p.Start()
 }
@@ -49,7 +63,7 @@ func (p *Postgres) Start() error {
 		return err
 	}
 	defer log.Close()
-	p.server = p.command("postgres", "-h", "", "-k", p.dir, "-F")
+	p.server = p.command("postgres", "-h", p.host, "-p", p.port, "-k", p.dir, "-F")
 	p.server.Stderr = log
 	if err := p.server.Start(); err != nil {
 		return err
@@ -71,6 +85,9 @@ func (p *Postgres) Stop() {
 }
 
 func (p *Postgres) url(database string) string {
+	if p.host != "" {
+		return "postgres://forkpen@" + net.JoinHostPort(p.host, p.port) + "/" + database + "?sslmode=disable"
+	}
 	return "postgres://forkpen@/" + database + "?host=" + url.QueryEscape(p.dir)
 }
 
