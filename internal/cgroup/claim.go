@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
@@ -50,11 +51,17 @@ func Claim(name string) (*Group, error) {
 		return nil, err
 	}
 	if own.V2 {
-		dir := strings.TrimSuffix(own.Dirs["cpu"], "/"+ownLeaf)
-		if err := delegate(dir); err != nil {
+		own = unified(strings.TrimSuffix(own.Dirs["cpu"], "/"+ownLeaf))
+	}
+	for _, dir := range own.Paths() {
+		if err := openUp(dir); err != nil {
 			return nil, err
 		}
-		own = unified(dir)
+	}
+	if own.V2 {
+		if err := delegate(own.Dirs["cpu"]); err != nil {
+			return nil, err
+		}
 	}
 	g := own.Child(name)
 	if err = g.Make(); err == nil && g.V2 {
@@ -78,19 +85,24 @@ func delegate(dir string) error {
 			return fmt.Errorf("the %s controller is not delegated to %s", c, dir)
 		}
 	}
-	enable := func() error {
-		return cgroups.WriteFile(dir, "cgroup.subtree_control", "+"+strings.Join(v2Controllers, " +"))
-	}
-	if err := enable(); !errors.Is(err, unix.EBUSY) {
-		return err
-	}
-	if err := stepAside(dir); err != nil {
-		return err
-	}
-	return enable()
+	return enable(dir, v2Controllers)
 }
 
-// stepAside moves a cgroup's processes into a leaf, if all of them are ours.
+// enable tries more than once, since a probe of a container may start in its cgroup at any time.
+func enable(dir string, controllers []string) error {
+	for tries := 0; ; tries++ {
+		err := cgroups.WriteFile(dir, "cgroup.subtree_control", "+"+strings.Join(controllers, " +"))
+		if !errors.Is(err, unix.EBUSY) || tries == 100 {
+			return err
+		}
+		time.Sleep(time.Duration(tries) * time.Millisecond)
+		if err := stepAside(dir); err != nil {
+			return err
+		}
+	}
+}
+
+// stepAside moves a cgroup's processes into a leaf, if all of them are ours or our container's.
 func stepAside(dir string) error {
 	pids, err := cgroups.GetPids(dir)
 	if err != nil {
@@ -100,17 +112,18 @@ func stepAside(dir string) error {
 	if err != nil {
 		return err
 	}
-	for _, pid := range pids {
-		if exe, err := os.Stat("/proc/" + strconv.Itoa(pid) + "/exe"); err != nil || !os.SameFile(exe, self) {
-			return fmt.Errorf("%s is shared with other programs", dir)
-		}
+	if !isContainers(dir, pids) && slices.ContainsFunc(pids, func(pid int) bool {
+		exe, err := os.Stat("/proc/" + strconv.Itoa(pid) + "/exe")
+		return err != nil || !os.SameFile(exe, self)
+	}) {
+		return fmt.Errorf("%s is shared with other programs", dir)
 	}
 	leaf := unified(filepath.Join(dir, ownLeaf))
 	if err := leaf.Make(); err != nil {
 		return err
 	}
 	for _, pid := range pids {
-		if err := leaf.write("cpu", "cgroup.procs", pid); err != nil {
+		if err := leaf.write("cpu", "cgroup.procs", pid); err != nil && !errors.Is(err, unix.ESRCH) {
 			return err
 		}
 	}

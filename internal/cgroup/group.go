@@ -84,7 +84,8 @@ func (g *Group) Remove(ctx context.Context) error {
 	for _, dir := range g.Paths() {
 		for wait := 250 * time.Microsecond; ; wait = min(2*wait, 50*time.Millisecond) {
 			err := unix.Rmdir(dir)
-			if err == nil || err == unix.ENOENT {
+			// A new container has the path of the last one's cgroup on a read-only mount.
+			if err == nil || err == unix.ENOENT || err == unix.EROFS && unix.Access(dir, unix.F_OK) == unix.ENOENT {
 				break
 			}
 			if err != unix.EBUSY || ctx.Err() != nil {

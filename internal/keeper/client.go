@@ -80,6 +80,7 @@ func (c *Client) greet(ctx context.Context) error {
 		return err
 	}
 	c.hello, c.info = conn, *rep.Info
+	reapIfOurs(conn)
 	go func() { // ends when the keeper does, or at Close
 		_, _ = io.Copy(io.Discard, conn)
 		_ = conn.Close()

@@ -3,9 +3,11 @@ package keeper
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 
 	"github.com/forkpen/forkpen/internal/cgroup"
 	"github.com/forkpen/forkpen/internal/ident"
@@ -64,4 +66,19 @@ func run(args ...string) error {
 		return errors.New(text)
 	}
 	return err
+}
+
+// reapIfOurs waits for the keeper at the other end if we are a container's first process, whose child it has become.
+// It is the only orphan that the server makes.
+func reapIfOurs(conn *net.UnixConn) {
+	raw, err := conn.SyscallConn()
+	if os.Getpid() != 1 || err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		if peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil && peer.Pid > 1 {
+			keeper, _ := os.FindProcess(int(peer.Pid)) // it cannot fail on Linux
+			go keeper.Wait()                           //nolint:errcheck // ends when the keeper does
+		}
+	})
 }

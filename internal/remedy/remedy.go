@@ -49,7 +49,7 @@ func Namespaces() string {
 	} else if AppArmorRestricts() {
 		return "AppArmor keeps them from ordinary users here, until forkpen has a profile; run: " + Setup()
 	}
-	return "in a container, it must be a privileged one"
+	return "a container must be privileged, or have CAP_SYS_ADMIN and CAP_NET_ADMIN and no seccomp or AppArmor profile"
 }
 
 // HasSystemd reports whether systemd manages this machine.
