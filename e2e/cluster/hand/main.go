@@ -2,7 +2,7 @@
 package main
 
 import (
-	"errors"
+	"fmt"
 	"os"
 
 	"github.com/forkpen/forkpen/e2e/cluster/kube"
@@ -31,5 +31,6 @@ func main() {
 	case args[0] == "down":
 		kube.Exit(kube.Release())
 	}
-	kube.Exit(errors.New(usage))
+	fmt.Fprintln(os.Stderr, usage)
+	os.Exit(2)
 }
