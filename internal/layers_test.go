@@ -17,12 +17,14 @@ var layers = [][]string{
 	{"internal/api"},
 	{"internal/build", "internal/interpreter", "internal/backup", "internal/erase", "internal/webhook", "internal/job", "internal/micro", "internal/desktop", "internal/errand"},
 	{"internal/sandbox"},
-	{"internal/tenant", "internal/template", "internal/volume", "internal/collect", "internal/secret", "internal/preset", "internal/usage", "internal/evidence", "internal/approval"},
+	{"internal/tenant", "internal/template", "internal/volume", "internal/collect", "internal/secret", "internal/preset", "internal/usage", "internal/evidence", "internal/approval", "internal/diskcopy"},
+	{"internal/fleet"},
 	{"internal/store"},
+	{"internal/cluster"},
 	{"internal/node"},
 	{
 		"internal/keeper", "internal/cgroup", "internal/driver", "internal/gateway", "internal/guestclient", "internal/guest",
-		"internal/disk", "internal/steward", "internal/capture", "internal/engine",
+		"internal/disk", "internal/steward", "internal/capture", "internal/archive", "internal/engine",
 	},
 	{"client", "internal/mcp", "internal/sshd", "internal/pilot", "internal/handoff", "internal/agent", "internal/workspace", "internal/harbor", "internal/results"},
 	{
@@ -30,6 +32,7 @@ var layers = [][]string{
 		"internal/home", "internal/hostfs", "internal/ident", "internal/headtail", "internal/plain", "internal/subid",
 		"internal/dialer", "internal/dockerfile", "internal/authority", "internal/version", "proto",
 		"internal/remedy", "internal/telemetry", "internal/acme", "internal/tunnel", "internal/rates", "internal/receipt", "internal/redact", "internal/chunk",
+		"internal/bucket", "internal/kube", "internal/flight",
 	},
 }
 
@@ -56,7 +59,7 @@ func list(t *testing.T, format string, patterns ...string) (lines [][]string) {
 func TestImportsPointDown(t *testing.T) {
 	for _, line := range list(t, `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./internal/...", "./client") {
 		pkg := line[0]
-		if strings.HasSuffix(pkg, "/testenv") || strings.HasSuffix(pkg, "/drivertest") {
+		if strings.HasSuffix(pkg, "/testenv") || strings.HasSuffix(pkg, "/drivertest") || strings.HasSuffix(pkg, "/nodetest") {
 			continue
 		}
 		if layerOf(pkg) < 0 {

@@ -152,3 +152,13 @@ func EmptyDir(dir string) error {
 	}
 	return err
 }
+
+// SyncTree makes all the files at and below path durable.
+func SyncTree(path string) error {
+	return filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return Sync(path)
+	})
+}
