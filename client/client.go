@@ -55,6 +55,7 @@ type Client struct {
 	templates  rpc.TemplateServiceClient
 	code       rpc.CodeServiceClient
 	server     rpc.ServerServiceClient
+	nodes      rpc.NodeServiceClient
 	keys       rpc.KeyServiceClient
 	tenants    rpc.TenantServiceClient
 	halts      rpc.HaltServiceClient
@@ -100,6 +101,7 @@ func New(o Options) (*Client, error) {
 		templates:  rpc.NewTemplateServiceClient(h, base, limit),
 		code:       rpc.NewCodeServiceClient(h, base, limit),
 		server:     rpc.NewServerServiceClient(h, base, limit),
+		nodes:      rpc.NewNodeServiceClient(h, base, limit),
 		keys:       rpc.NewKeyServiceClient(h, base, limit),
 		tenants:    rpc.NewTenantServiceClient(h, base, limit),
 		halts:      rpc.NewHaltServiceClient(h, base, limit),

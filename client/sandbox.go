@@ -41,6 +41,7 @@ const (
 	PlatformFault Cause = "platform_fault"
 	BudgetSpent   Cause = "over_budget"
 	WasHalted     Cause = "halted"
+	NodeLost      Cause = "node_lost"
 )
 
 // Resources are a sandbox's limits. In a request, zero means the contract's.
@@ -87,6 +88,8 @@ type Sandbox struct {
 	SourceSnapshot string `json:"source_snapshot,omitempty"`
 	// TakenOverBy is set while a person has it. Calls into it then wait.
 	TakenOverBy string `json:"taken_over_by,omitempty"`
+	// Node is the ID of the machine that it is on. It is empty while it sleeps in a cluster's bucket.
+	Node string `json:"node,omitempty"`
 	// Existed says that Create found this sandbox, by name or idempotency key.
 	Existed bool `json:"existed,omitempty"`
 
@@ -106,7 +109,7 @@ func (c *Client) sandbox(ctx context.Context, s *pb.Sandbox, err error) (*Sandbo
 		CreatedAt: timeOf(s.GetCreatedAt()), Deadline: timeOf(s.GetDeadline()), EndedAt: timeOf(s.GetEndedAt()),
 		Since: timeOf(s.GetSince()), KeptUntil: timeOf(s.GetKeptUntil()), DiskQuota: Quota(s.GetDiskQuota()), Parent: s.GetParent(),
 		ContractRevision: s.GetContractRevision(), Creator: s.GetCreator(),
-		SourceSandbox: s.GetSourceSandbox(), SourceSnapshot: s.GetSourceSnapshot(), TakenOverBy: s.GetTakenOverBy(),
+		SourceSandbox: s.GetSourceSandbox(), SourceSnapshot: s.GetSourceSnapshot(), TakenOverBy: s.GetTakenOverBy(), Node: s.GetNode(),
 		Files: Files{client: c, sandbox: s.GetId(), most: r.GetDiskBytes() + 16<<30},
 	}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -23,16 +24,18 @@ var shared *rig
 
 func TestMain(m *testing.M) {
 	testenv.Main(func() int {
+		flag.Parse()
 		dir, err := os.MkdirTemp("", "forkpen-e2e-")
 		if err == nil {
 			defer os.RemoveAll(dir)
 			internet, err = testenv.StartInternet(dir, web)
 		}
-		if err == nil {
-			shared, err = openRig(filepath.Join(dir, "home"))
-		}
-		if err == nil {
-			err = shared.startOnline()
+		if err == nil && *clustered {
+			shared, err = openClusterRig(dir)
+		} else if err == nil {
+			if shared, err = openRig(filepath.Join(dir, "home")); err == nil {
+				err = shared.startOnline()
+			}
 		}
 		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -53,6 +56,8 @@ type rig struct {
 	server *testenv.Server
 	api    *client.Client
 	key    string
+	// cluster, if set, has the home as a replica's.
+	cluster *testenv.Cluster
 }
 
 func openRig(dir string) (*rig, error) {
@@ -114,6 +119,9 @@ func (r *rig) start(flags ...string) (err error) {
 
 // close shuts the home down, and checks that nothing of it is left on the machine.
 func (r *rig) close() error {
+	if r.cluster != nil {
+		return r.cluster.Close()
+	}
 	group := r.Cgroup()
 	if err := errors.Join(r.Shutdown(), r.Holds(0)); err != nil {
 		return err

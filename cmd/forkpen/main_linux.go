@@ -26,13 +26,11 @@ func main() {
 		}
 		return
 	}
-	os.Exit(cli.Main(server.Background{}, restore(), serve(), doctor(), setUp(), dialStdio()))
+	os.Exit(cli.Main(server.Background{}, restore(), serve(), serveNode(), cluster(), doctor(), setUp(), dialStdio()))
 }
 
 func serve() *cobra.Command {
-	var config server.Config
-	flags := config.Flags()
-	cmd := &cobra.Command{
+	return serving(&cobra.Command{
 		Use:   "serve",
 		Short: "Run the server in the foreground",
 		Long: `Run the server in the foreground. Other commands start one in the background
@@ -42,8 +40,14 @@ Stopping it leaves its sandboxes running, and the next server adopts them.
 Each flag is also a variable and a key of the configuration file, and those reach a
 background server too: --pool-size is FORKPEN_POOL_SIZE and pool-size. A flag comes
 before a variable, and that before the file.`,
-		Args: cli.Arguments(0, 0), PreRunE: cli.OnlyLocal,
-	}
+	}, server.Run)
+}
+
+// serving gives a command the server's settings, and has it run with them.
+func serving(cmd *cobra.Command, run func(context.Context, server.Config) error) *cobra.Command {
+	var config server.Config
+	flags := config.Flags()
+	cmd.Args, cmd.PreRunE = cli.Arguments(0, 0), cli.OnlyLocal
 	file := configFlag(cmd)
 	check := cmd.Flags().Bool("check", false, "only check the settings, and show those that are given")
 	cmd.Flags().AddFlagSet(flags)
@@ -54,7 +58,7 @@ before a variable, and that before the file.`,
 			_, err = fmt.Println(config.Describe())
 			return err
 		}
-		return server.Run(cmd.Context(), config)
+		return run(cmd.Context(), config)
 	}
 	return cmd
 }

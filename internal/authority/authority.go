@@ -47,9 +47,26 @@ func Open(path, title string, domains ...string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
+	a, err := parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a certificate with its key (%w); restore it, or remove it to have a new one made", path, err)
+	}
+	return a, nil
+}
+
+// New returns one that is in no file.
+func New(title string) (*Authority, error) {
+	data, err := create(title, nil)
+	if err != nil {
+		return nil, err
+	}
+	return parse(data)
+}
+
+func parse(data []byte) (_ *Authority, err error) {
 	a := &Authority{leaves: map[string]*tls.Certificate{}}
 	if a.root, err = tls.X509KeyPair(data, data); err != nil {
-		return nil, fmt.Errorf("%s is not a certificate with its key (%w); restore it, or remove it to have a new one made", path, err)
+		return nil, err
 	}
 	a.PEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Certificate[0]})
 	a.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -70,7 +87,24 @@ func create(title string, domains []string) ([]byte, error) {
 		root.PermittedDNSDomains, root.PermittedDNSDomainsCritical = domains, true
 		root.PermittedIPRanges = []*net.IPNet{{IP: net.IP{127, 0, 0, 0}, Mask: net.CIDRMask(8, 32)}, {IP: net.IPv6loopback, Mask: net.CIDRMask(128, 128)}}
 	}
-	certificate, err := x509.CreateCertificate(rand.Reader, root, root, key.Public(), key)
+	return issue(root, root, key, key)
+}
+
+// Peer returns a certificate with a key of its own, for a name that is both server and client, which lasts as long as the authority.
+func (a *Authority) Peer(host string) ([]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	return issue(&x509.Certificate{
+		Subject: pkix.Name{Organization: []string{"forkpen"}}, DNSNames: []string{host}, NotBefore: time.Now().Add(-backdate), NotAfter: a.root.Leaf.NotAfter,
+		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}, a.root.Leaf, key, a.root.PrivateKey)
+}
+
+// issue returns a certificate and its key, in PEM.
+func issue(want, parent *x509.Certificate, key *ecdsa.PrivateKey, signer any) ([]byte, error) {
+	certificate, err := x509.CreateCertificate(rand.Reader, want, parent, key.Public(), signer)
 	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
 	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), errors.Join(err, keyErr)
 }

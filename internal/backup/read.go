@@ -2,7 +2,6 @@ package backup
 
 import (
 	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -142,7 +141,7 @@ func makeDisk(ctx context.Context, disks *disk.Disks, id string, size, packed in
 func (r *Reader) account(ctx context.Context, db *store.Store, made map[string]madeDisk) error {
 	for _, id := range slices.Sorted(maps.Keys(made)) {
 		d, what := made[id], "disk "+id
-		if holders, _ := db.DiskHolders(ctx, "", id); len(holders) > 0 {
+		if holders, _ := db.DiskHolders(ctx, id); len(holders) > 0 {
 			what = holders[0].Kind + " " + cmp.Or(holders[0].Name, holders[0].ID)
 		}
 		if d.failure != nil {
@@ -167,14 +166,9 @@ func (r *Reader) extract(ctx context.Context, root *os.Root, name string, entry 
 	if err != nil {
 		return err
 	}
-	block, zeros := make([]byte, 64<<10), make([]byte, 64<<10)
-	for at := int64(0); at < entry.Size && err == nil; at += int64(len(block)) {
-		block = block[:min(int64(len(block)), entry.Size-at)]
-		if _, err = io.ReadFull(r.tar, block); err != nil {
-			err = damaged(err)
-		} else if err = ctx.Err(); err == nil && !bytes.Equal(block, zeros[:len(block)]) {
-			_, err = f.WriteAt(block, at)
-		}
+	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
+	if err = hostfs.WriteSparse(f, r.tar, entry.Size); errors.Is(err, hostfs.ErrSource) {
+		err = damaged(err)
 	}
-	return cmp.Or(err, f.Truncate(entry.Size), f.Close())
+	return cmp.Or(ctx.Err(), err, f.Close())
 }

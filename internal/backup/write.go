@@ -59,6 +59,8 @@ type Summary struct{ Notes, Failures []string }
 func (m *Maker) Write(ctx context.Context, p tenant.Principal, to io.Writer) (_ Summary, err error) {
 	if err := tenant.Authorize(p, tenant.Operate, p.Tenant); err != nil {
 		return Summary{}, err
+	} else if m.Node == nil {
+		return Summary{}, fault.Unsupported.Errorf("a cluster keeps nothing in a home; back up its database, its bucket and its keys, as docs/cluster.md says")
 	} else if !m.busy.TryLock() {
 		return Summary{}, fault.Conflict.Errorf("another backup is being made; wait for it")
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/forkpen/forkpen/internal/collect"
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/preset"
 	"github.com/forkpen/forkpen/internal/sandbox"
 	"github.com/forkpen/forkpen/internal/store"
@@ -48,7 +49,7 @@ type Config struct {
 	Tenants   *tenant.Service
 	// Transport carries all that the server fetches for a tenant.
 	Transport http.RoundTripper
-	NodeID    string
+	Fleet     *fleet.Fleet
 	Log       *slog.Logger
 }
 
@@ -75,17 +76,44 @@ var (
 	errCancelled = fault.Conflict.Errorf("the build was cancelled")
 )
 
-// Open fails the builds that the node's last server left unfinished.
+// Open fails the builds that this server left, when it last ran, unfinished.
 func Open(ctx context.Context, c Config) (*Service, error) {
 	s := &Service{Config: c, turns: semaphore.NewWeighted(int64(max(2, runtime.NumCPU()/2))), running: map[string]*run{}, changed: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
-	left, err := s.Store.UnfinishedBuilds(ctx, s.NodeID)
+	if s.Fleet.Clustered() {
+		s.wg.Go(s.watchReplicas)
+	}
+	return s, s.failLeft(ctx, func(server string) bool { return server == s.Fleet.Server() })
+}
+
+// failLeft fails the unfinished builds of the servers that are gone.
+func (s *Service) failLeft(ctx context.Context, gone func(server string) bool) error {
+	left, err := s.Store.UnfinishedBuilds(ctx)
 	for _, b := range left {
-		if _, err := s.end(ctx, b, "", errStopped); err != nil {
+		if !gone(b.Node) {
+			continue
+		}
+		_, err := s.end(ctx, b, "", errStopped)
+		if err == nil && s.Fleet.Clustered() { // a single machine's are found as it starts
+			err = s.Sandboxes.DeleteOfBuild(ctx, b)
+		}
+		if err != nil && !errors.Is(err, store.ErrStale) {
 			s.Log.Error("record that a build was broken off", "build", b.ID, "err", err)
 		}
 	}
-	return s, err
+	return err
+}
+
+// watchReplicas is for those that never come back. It returns at Close.
+func (s *Service) watchReplicas() {
+	for {
+		select {
+		case <-time.After(s.Fleet.Lease):
+			_ = s.failLeft(s.ctx, func(server string) bool { return s.Fleet.Tends("") && s.Fleet.Gone(s.ctx, server) }) // a database that is down is reported by others
+		case <-s.ctx.Done():
+			return
+		}
+	}
 }
 
 // Close breaks off every build.
@@ -188,7 +216,7 @@ func (s *Service) Start(ctx context.Context, p tenant.Principal, id string, job 
 }
 
 func (s *Service) start(ctx context.Context, p tenant.Principal, b store.Build, job Job) (store.Build, error) {
-	b.State, b.Node, b.Actor = store.Building, s.NodeID, p.Actor
+	b.State, b.Node, b.Actor = store.Building, s.Fleet.Server(), p.Actor
 	if err := s.Tenants.CheckStorage(ctx, b.Tenant, ""); err != nil {
 		return b, err
 	}

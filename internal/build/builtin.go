@@ -98,7 +98,7 @@ func (s *Service) ensure(ctx context.Context, name string, force bool) (store.Bu
 		return store.Build{}, err
 	}
 	for i, b := range builds {
-		if b.State == store.Building && b.Node == s.NodeID || i == 0 && b.State == store.Ready && !force && b.Source == s.recipeOf(ctx, name) {
+		if b.State == store.Building && (b.Node == s.Fleet.Server() || s.Fleet.Clustered()) || i == 0 && b.State == store.Ready && !force && b.Source == s.recipeOf(ctx, name) {
 			return b, nil
 		}
 	}

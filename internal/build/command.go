@@ -66,7 +66,7 @@ func (s *stage) execute(c command) error {
 		if err := files.Flush(); err != nil {
 			return err
 		}
-		lent, err := s.run.lease.Lend(s.draft)
+		lent, err := s.run.lease.Lend(s.run.ctx, s.draft)
 		if err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (s *stage) execute(c command) error {
 			s.close() // the image must never change under a guest
 			return err
 		}
-		return cmp.Or(err, s.run.Templates.Blobs.Remove(lent))
+		return cmp.Or(err, s.run.Templates.Blobs.Remove(context.WithoutCancel(s.run.ctx), lent))
 	})
 	return err
 }

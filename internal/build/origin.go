@@ -29,7 +29,9 @@ func (r *run) fromTemplate(ref string) (*stage, error) {
 	}
 	if err != nil {
 		return nil, err
-	} else if !r.lease.Hold(b.Image) {
+	} else if there, err := r.lease.Hold(r.ctx, b.Image); err != nil {
+		return nil, err
+	} else if !there {
 		return nil, fault.Conflict.Errorf("the image of template %q is missing; build it again", ref)
 	}
 	return &stage{run: r, key: keyOf(b.Image), config: b.Config, inherited: b}, nil

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/forkpen/forkpen/internal/blob"
@@ -98,7 +97,7 @@ func (s *stage) begin() (err error) {
 		s.writer = image.NewWriter(s.draft.File, image.Limits{})
 		return nil
 	}
-	base, err := os.Open(blobs.Path(s.inherited.Image))
+	base, err := blobs.Open(s.run.ctx, s.inherited.Image)
 	if err != nil {
 		return err
 	}
@@ -114,7 +113,7 @@ func (s *stage) apply(l layer) (err error) {
 			return err
 		}
 	}
-	f, err := os.Open(r.Templates.Blobs.Path(l.blob))
+	f, err := r.Templates.Blobs.Open(r.ctx, l.blob)
 	if err != nil {
 		return err
 	}
@@ -177,7 +176,7 @@ func (s *stage) change(fill func(*image.Layer, *image.Writer) error) (c store.Ca
 		err = errors.Join(l.Close(), out.Flush())
 	}
 	if err == nil {
-		c.Blob, c.Size, err = r.lease.Commit(draft)
+		c.Blob, c.Size, err = r.lease.Commit(r.ctx, draft)
 	}
 	if err != nil {
 		return c, err
@@ -216,8 +215,10 @@ func (s *stage) publish() (id string, size int64, _ error) {
 	if b := s.inherited; b.Image != "" && len(s.layers) == 0 && s.writer == nil {
 		return b.Image, b.Size, nil
 	}
-	if b, err := r.Store.BuildWithFiles(r.ctx, r.build.Tenant, s.key); err == nil && !r.Force && r.lease.Hold(b.Image) {
-		return b.Image, b.Size, nil
+	if b, err := r.Store.BuildWithFiles(r.ctx, r.build.Tenant, s.key); err == nil && !r.Force {
+		if there, err := r.lease.Hold(r.ctx, b.Image); there || err != nil {
+			return b.Image, b.Size, err
+		}
 	}
 	files, err := s.files()
 	if err == nil {
@@ -226,5 +227,5 @@ func (s *stage) publish() (id string, size int64, _ error) {
 	if err != nil {
 		return "", 0, err
 	}
-	return r.lease.Commit(s.draft)
+	return r.lease.Commit(r.ctx, s.draft)
 }

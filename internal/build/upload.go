@@ -95,7 +95,7 @@ func (s *Service) keep(ctx context.Context, lease *template.Lease, key string, d
 	limit := image.DefaultLimits.Bytes
 	out := &boundedWriter{ctx, draft, limit, fault.TooLarge.Errorf("the archive is larger than %d GiB", limit>>30)}
 	if _, err = io.CopyBuffer(out, struct{ io.Reader }{data}, make([]byte, 256<<10)); err == nil {
-		c.Blob, c.Size, err = lease.Commit(draft)
+		c.Blob, c.Size, err = lease.Commit(ctx, draft)
 	}
 	if err == nil {
 		err = lease.Put(ctx, key, c)

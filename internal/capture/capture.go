@@ -268,6 +268,18 @@ func (s *Store) Manifest(id string) (m Manifest, _ error) {
 	return m, nil
 }
 
+// Touch says that a capture is about to be used.
+func (s *Store) Touch(id string) { _ = os.Chtimes(s.path(id, manifestName), time.Time{}, time.Now()) }
+
+// Unused returns the time since a capture was stored or touched.
+func (s *Store) Unused(id string) time.Duration {
+	info, err := os.Stat(s.path(id, manifestName))
+	if err != nil {
+		return 0
+	}
+	return time.Since(info.ModTime())
+}
+
 // List returns every capture's ID, with those whose removal was not finished.
 func (s *Store) List() (ids []string, _ error) {
 	families, err := os.ReadDir(s.root)

@@ -86,7 +86,15 @@ Commands use this user's own server, and start it if need be, unless "forkpen lo
 	add("State", a.pause(), a.resume(), a.stop(), a.start(), a.snapshot(), a.fork(), a.rollback(), a.volume(), a.service())
 	add("Network", a.net(), a.secret(), a.preview(), a.portForward(), a.trust())
 	add("Contracts, evidence and tenants", a.contract(), a.budget(), a.approval(), a.halt(), a.receipt(), a.evidence(), a.artifact(), a.webhook(), a.usage(), a.cost(), a.tenant(), a.key())
-	add("Server", append([]*cobra.Command{a.login(), a.logout(), a.server(), a.env(), a.status(), a.pilot(), a.top(), a.du(), a.gc(), a.shutdown(), a.backup()}, extra...)...)
+	add("Server", a.login(), a.logout(), a.server(), a.env(), a.status(), a.pilot(), a.top(), a.du(), a.gc(), a.shutdown(), a.backup(), a.node())
+	for _, cmd := range extra { // one with the name of a group of ours adds to that
+		if ours, _, _ := root.Find([]string{cmd.Name()}); ours != nil && ours != root {
+			ours.AddCommand(cmd.Commands()...)
+		} else {
+			cmd.GroupID = "Server"
+			root.AddCommand(cmd)
+		}
+	}
 	addAliases(root)
 	return root
 }

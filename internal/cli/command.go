@@ -197,7 +197,7 @@ func (c *commandFlags) report(r result) error {
 	switch {
 	case r.Cause == client.TimedOut:
 		return Status(statusTimedOut)
-	case r.Cause == client.PlatformFault:
+	case r.Cause == client.PlatformFault || r.Cause == client.NodeLost:
 		return Status(statusFailed)
 	case r.Code < 0:
 		return Status(128 + sigKill)

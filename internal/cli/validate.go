@@ -139,7 +139,7 @@ func (v *validation) check(ctx context.Context, sb *client.Sandbox, output io.Wr
 		exit, err := sb.Exec(ctx, client.Command{Args: []string{"sh", "-ec", script}, Dir: handoff.Dir, Env: map[string]string{"CI": "true"}, Stdout: lines, Stderr: lines, Lost: warnLost})
 		if err = cmp.Or(err, lines.flush()); err != nil {
 			return err
-		} else if exit.Cause == client.PlatformFault {
+		} else if exit.Cause == client.PlatformFault || exit.Cause == client.NodeLost {
 			return errors.New(exit.Detail)
 		}
 		if v.Steps = append(v.Steps, step{script, time.Since(began).Round(time.Millisecond).Seconds(), exit}); !exit.Success() {

@@ -8,7 +8,6 @@
 package collect
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,18 +19,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/forkpen/forkpen/internal/fault"
-	"github.com/forkpen/forkpen/internal/node"
+	"github.com/forkpen/forkpen/internal/archive"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/template"
-	"github.com/forkpen/forkpen/internal/tenant"
 	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
-)
-
-const (
-	// Expiry, retries and packing are looked at each tick, and all that the node has at the first and every so many.
-	tick          = 5 * time.Second
-	ticksPerSweep = 120
 )
 
 // An Object is a capture, its memory, or a disk.
@@ -46,6 +38,9 @@ func Capture(id string) Object { return Object{nodev1.Object_KIND_CAPTURE, id} }
 // Disk is like Capture.
 func Disk(id string) Object { return Object{nodev1.Object_KIND_DISK, id} }
 
+// Image is like Capture, for a node's copy of one.
+func Image(id string) Object { return Object{nodev1.Object_KIND_IMAGE, id} }
+
 // Memory is the memory in a capture whose files stay. No record refers to it apart.
 func Memory(capture string) Object { return Object{nodev1.Object_KIND_MEMORY, capture} }
 
@@ -57,13 +52,26 @@ func (o Object) String() string {
 type Failure struct {
 	What, Error string
 	Since       time.Time
+
+	last time.Time
 }
 
-// A Collector looks after one node.
+// In a cluster a failure that has not come again for so long is dropped: another replica may have done the work.
+const forgetFailure = 3 * time.Minute
+
+// A stray is an object that a node, or with "" the bucket, may have.
+type stray struct {
+	node string
+	Object
+}
+
+// A Collector looks after a server's nodes, and a cluster's bucket.
 type Collector struct {
-	Store     *store.Store
-	Node      node.Node
-	NodeID    string
+	Store *store.Store
+	Fleet *fleet.Fleet
+	// Archives is a cluster's. A node keeps a capture that is there for KeepFor after its last use.
+	Archives  *archive.Store
+	KeepFor   time.Duration
 	Templates *template.Service
 	Log       *slog.Logger
 
@@ -71,10 +79,11 @@ type Collector struct {
 	// removing is read-locked, if it can be, to remove or rearrange anything. Hold locks it.
 	removing sync.RWMutex
 	owed     atomic.Bool // a sweep, for what was left during a Hold
+	swept    sync.Map    // by node, when
 
 	mu       sync.Mutex
 	failures map[string]Failure // by What
-	retry    map[Object]bool
+	retry    map[stray]bool
 }
 
 // Note records how a clean-up went. A failure is shown until the same succeeds.
@@ -93,7 +102,7 @@ func (c *Collector) Note(what string, err error) error {
 		c.Log.Warn("a clean-up failed, and will be tried again", "what", what, "err", err)
 		earlier.Since = time.Now()
 	}
-	c.failures[what] = Failure{what, err.Error(), earlier.Since}
+	c.failures[what] = Failure{what, err.Error(), earlier.Since, time.Now()}
 	return fmt.Errorf("%s: %w", what, err)
 }
 
@@ -101,22 +110,27 @@ func (c *Collector) Note(what string, err error) error {
 func (c *Collector) Failures() []Failure {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	maps.DeleteFunc(c.failures, func(_ string, f Failure) bool { return c.Fleet.Clustered() && time.Since(f.last) > forgetFailure })
 	return slices.SortedFunc(maps.Values(c.failures), func(a, b Failure) int { return a.Since.Compare(b.Since) })
 }
 
 func (c *Collector) holders(ctx context.Context, o Object) ([]store.Holder, error) {
 	switch o.Kind {
 	case nodev1.Object_KIND_CAPTURE:
-		return c.Store.CaptureHolders(ctx, c.NodeID, o.ID)
+		return c.Store.CaptureHolders(ctx, o.ID)
 	case nodev1.Object_KIND_DISK:
-		return c.Store.DiskHolders(ctx, c.NodeID, o.ID)
+		return c.Store.DiskHolders(ctx, o.ID)
+	case nodev1.Object_KIND_IMAGE:
+		if used, err := c.Store.BlobInUse(ctx, o.ID); used || err != nil {
+			return []store.Holder{{Kind: "cache"}}, err
+		}
 	}
 	return nil, nil
 }
 
 // unread reports whether an object has files that are yet to be read for a receipt. Ask after holders, since a sandbox goes from there to here.
 func (c *Collector) unread(ctx context.Context, o Object, done string) (bool, error) {
-	ending, err := c.Store.EndingSandboxes(ctx, c.NodeID)
+	ending, err := c.Store.EndingSandboxes(ctx, c.Fleet.Only())
 	return slices.ContainsFunc(ending, func(sb store.Sandbox) bool {
 		return sb.ID != done && sb.Contract.Evidence.ReadsFiles() && (o == Disk(sb.Disk) || o == Capture(sb.LastCapture()))
 	}), err
@@ -142,17 +156,42 @@ func (c *Collector) Held() bool {
 	return !free
 }
 
-// Release removes those of the objects that nothing refers to. What fails is tried again later.
-func (c *Collector) Release(ctx context.Context, objects ...Object) error {
-	return c.release(ctx, "", objects...)
+// Release removes those of the objects that nothing refers to, from a node and from the bucket. What fails is tried again later.
+func (c *Collector) Release(ctx context.Context, on string, objects ...Object) error {
+	return c.release(ctx, on, "", objects...)
 }
 
 // ReleaseSandbox is Release for all that an ending sandbox had, once its receipt needs nothing more of that.
 func (c *Collector) ReleaseSandbox(ctx context.Context, sb store.Sandbox) error {
-	return c.release(ctx, sb.ID, Capture(sb.Capture), Disk(sb.Disk), Capture(sb.Step.Capture), Disk(sb.Step.Disk))
+	objects := []Object{Capture(sb.Capture), Disk(sb.Disk), Capture(sb.Step.Capture), Disk(sb.Step.Disk)}
+	if sb.Disk != "" && c.Fleet.Clustered() {
+		copies, err := c.Store.DropCopies(ctx, sb.ID)
+		if objects = append(objects, Captures(copies)...); err != nil {
+			return err
+		}
+	}
+	return c.release(ctx, sb.Node, sb.ID, objects...)
 }
 
-func (c *Collector) release(ctx context.Context, done string, objects ...Object) (err error) {
+// Captures is Capture for each.
+func Captures(ids []string) (objects []Object) {
+	for _, id := range ids {
+		objects = append(objects, Capture(id))
+	}
+	return objects
+}
+
+func (c *Collector) remove(ctx context.Context, on string, o Object) error {
+	err := c.Fleet.Node(on).Remove(ctx, &nodev1.Object{Kind: o.Kind, Id: o.ID})
+	if c.Archives != nil && o.Kind == nodev1.Object_KIND_CAPTURE {
+		err = errors.Join(err, c.Archives.RemoveCapture(ctx, o.ID))
+	} else if c.Archives != nil && o.Kind == nodev1.Object_KIND_MEMORY && on == "" {
+		err = c.Archives.RemoveMemory(ctx, o.ID)
+	}
+	return err
+}
+
+func (c *Collector) release(ctx context.Context, on, done string, objects ...Object) (err error) {
 	if !c.removing.TryRLock() {
 		return nil // the sweep after the Hold finds them
 	}
@@ -170,15 +209,15 @@ func (c *Collector) release(ctx context.Context, done string, objects ...Object)
 		}
 		if failure == nil && !needed {
 			if failure = sync(); failure == nil {
-				failure = c.Node.Remove(ctx, &nodev1.Object{Kind: o.Kind, Id: o.ID})
+				failure = c.remove(ctx, on, o)
 			}
 		}
 		c.mu.Lock()
-		if delete(c.retry, o); failure != nil {
+		if delete(c.retry, stray{on, o}); failure != nil {
 			if c.retry == nil {
-				c.retry = map[Object]bool{}
+				c.retry = map[stray]bool{}
 			}
-			c.retry[o] = true
+			c.retry[stray{on, o}] = true
 		}
 		c.mu.Unlock()
 		err = errors.Join(err, c.Note("remove "+o.String(), failure))
@@ -186,87 +225,21 @@ func (c *Collector) release(ctx context.Context, done string, objects ...Object)
 	return err
 }
 
-// ReleaseSnapshots is Release for the captures of deleted snapshots, and then for their images.
-func (c *Collector) ReleaseSnapshots(ctx context.Context, captures []string) error {
-	if len(captures) == 0 {
-		return nil
+// ReleaseSnapshots is Release for the captures of deleted snapshots, and then for their images. A cluster leaves those to a sweep.
+func (c *Collector) ReleaseSnapshots(ctx context.Context, on string, captures []string) error {
+	if len(captures) == 0 || c.Fleet.Clustered() {
+		return c.Release(ctx, on, Captures(captures)...)
 	}
 	return c.ReleaseBuilds(ctx, captures)
 }
 
-// ReleaseBuilds is Release for the captures of deleted builds, and then for every blob.
+// ReleaseBuilds is Release for the captures of deleted builds, and then for every blob. A cluster's nodes have theirs until a sweep.
 func (c *Collector) ReleaseBuilds(ctx context.Context, captures []string) error {
-	var objects []Object
-	for _, id := range captures {
-		objects = append(objects, Capture(id))
-	}
-	return errors.Join(c.Release(ctx, objects...), c.Note("remove unused images", c.Templates.Sweep(ctx)))
+	return errors.Join(c.Release(ctx, c.Fleet.Only(), Captures(captures)...), c.Note("remove unused images", c.Templates.Sweep(ctx)))
 }
 
 // Evict keeps what builds leave behind within its budget. It has noted whatever failed when it returns.
 func (c *Collector) Evict(ctx context.Context) {
 	captures, err := c.Templates.Evict(ctx)
 	_, _ = c.Note("evict old builds and cache", err), c.ReleaseBuilds(ctx, captures)
-}
-
-// Run collects until ctx ends.
-func (c *Collector) Run(ctx context.Context) {
-	for round := 0; ; round++ {
-		select {
-		case <-time.After(tick):
-			c.round(ctx, round%ticksPerSweep == 0, false)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// round has noted whatever failed when it returns. It does nothing during a Hold.
-func (c *Collector) round(ctx context.Context, sweep, now bool) (done bool) {
-	c.working.Lock()
-	defer c.working.Unlock()
-	if !c.removing.TryRLock() {
-		return false
-	}
-	defer c.removing.RUnlock()
-	expired, err := c.Store.ExpireSnapshots(ctx, c.NodeID)
-	_, _ = c.Note("expire snapshots", err), c.ReleaseSnapshots(ctx, expired)
-
-	c.mu.Lock()
-	objects := slices.Collect(maps.Keys(c.retry))
-	sweep = c.owed.Swap(false) || sweep || len(c.failures) > len(objects)
-	c.mu.Unlock()
-	if sweep {
-		c.Evict(ctx)
-		all, err := c.Node.Objects(ctx, false)
-		_ = c.Note("list what the machine stores", err)
-		stopped, err := c.Store.StoppedCaptures(ctx, c.NodeID)
-		_ = c.Note("list the stopped sandboxes", err)
-		for _, id := range stopped {
-			objects = append(objects, Memory(id))
-		}
-		for _, o := range all {
-			if o.Kind != nodev1.Object_KIND_RUNTIME {
-				objects = append(objects, Object{o.Kind, o.Id})
-			}
-		}
-	}
-	_ = c.Release(ctx, objects...)
-	if err := c.Node.Tidy(ctx, now); ctx.Err() == nil {
-		_ = c.Note("tidy the machine", err)
-	}
-	return true
-}
-
-// Collect does at once all that would be done in time, and returns the bytes that it freed.
-func (c *Collector) Collect(ctx context.Context, p tenant.Principal) (int64, error) {
-	before, err := c.Usage(ctx, p)
-	if err != nil {
-		return 0, err
-	}
-	if !c.round(ctx, true, true) {
-		return 0, fault.Conflict.Errorf("a backup is being made, and nothing is removed until it is done; try again then")
-	}
-	after, err := c.Usage(ctx, p)
-	return max(total(before)-total(after), 0), cmp.Or(ctx.Err(), err)
 }

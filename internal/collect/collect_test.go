@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/store"
 	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
@@ -22,6 +23,10 @@ type removals struct {
 func (r *removals) Remove(_ context.Context, o *nodev1.Object) error {
 	r.ids = append(r.ids, o.Id)
 	return nil
+}
+
+func (*removals) Status(context.Context) (*nodev1.Status, error) {
+	return &nodev1.Status{Node: "n"}, nil
 }
 
 func TestFilesStayUntilTheyAreReadForTheReceipt(t *testing.T) {
@@ -43,9 +48,10 @@ func TestFilesStayUntilTheyAreReadForTheReceipt(t *testing.T) {
 	}
 	read, plain := ending("read", true), ending("plain", false)
 	removed := &removals{}
-	c := &Collector{Store: db, Node: removed, NodeID: "n", Log: slog.New(slog.DiscardHandler)}
+	nodes, _ := fleet.Single(ctx, removed)
+	c := &Collector{Store: db, Fleet: nodes, Log: slog.New(slog.DiscardHandler)}
 
-	err = c.Release(ctx, Disk(read.Disk), Capture(read.Capture), Disk(plain.Disk), Capture(plain.Capture))
+	err = c.Release(ctx, "n", Disk(read.Disk), Capture(read.Capture), Disk(plain.Disk), Capture(plain.Capture))
 	if err != nil || fmt.Sprint(removed.ids) != "[plain-disk plain-capture]" {
 		t.Errorf("a sweep removed %v: %v", removed.ids, err)
 	}

@@ -24,12 +24,30 @@ func total(uses []Use) (bytes int64) {
 	return bytes
 }
 
-// Usage lists what is stored on the machine, largest first. Only its operator may ask.
+// Objects lists what the nodes that answer have, and a cluster's bucket.
+func (c *Collector) Objects(ctx context.Context, withSizes bool) (all []*nodev1.Object, _ error) {
+	for _, id := range c.Fleet.Present() {
+		list, err := c.Fleet.Node(id).Objects(ctx, withSizes)
+		if all = append(all, list...); err != nil {
+			return nil, err
+		}
+	}
+	if c.Archives == nil {
+		return all, nil
+	}
+	archived, err := c.Archives.Captures(ctx)
+	for id, size := range archived {
+		all = append(all, &nodev1.Object{Kind: nodev1.Object_KIND_CAPTURE, Id: id, Size: size})
+	}
+	return all, err
+}
+
+// Usage lists what is stored, largest first. Only its operator may ask.
 func (c *Collector) Usage(ctx context.Context, p tenant.Principal) ([]Use, error) {
 	if err := tenant.Authorize(p, tenant.Operate, p.Tenant); err != nil {
 		return nil, err
 	}
-	objects, err := c.Node.Objects(ctx, true)
+	objects, err := c.Objects(ctx, true)
 	if err != nil {
 		return nil, err
 	}

@@ -16,4 +16,8 @@ const (
 	Halted        Cause = "halted"         // by the kill switch
 	GuestFault    Cause = "guest_fault"    // the guest brought itself down
 	PlatformFault Cause = "platform_fault" // forkpen or the machine did
+	NodeLost      Cause = "node_lost"      // its node, in a cluster, stopped answering
 )
+
+// IsOurs reports whether a cause is a failure of the platform, and nothing that the guest or its user did.
+func (c Cause) IsOurs() bool { return c == PlatformFault || c == NodeLost }

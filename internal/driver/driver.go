@@ -35,6 +35,8 @@ type Driver interface {
 	// earlier, and whether a guest has each or would get it.
 	Runtimes() ([]Runtime, error)
 	RemoveRuntime(name string) error
+	// RuntimeDir is where a runtime is installed. A copy of that directory installs it on another machine.
+	RuntimeDir(name string) string
 	// Version names the runtimes that a new guest gets.
 	Version() string
 }
@@ -143,9 +145,10 @@ type Guest interface {
 	// as an overlay file system has it. It is as hostile as the guest, and has no bound.
 	Export(ctx context.Context, read func(io.Reader) error) error
 
-	// Halt stops every process for good, the agent too, in a way that the guest cannot refuse. It may
-	// be repeated. What is left is only to be exported and destroyed.
+	// Halt stops every process, the agent too, in a way that the guest cannot refuse. Until Proceed
+	// it can only be exported and destroyed. Both may be repeated.
 	Halt(ctx context.Context) error
+	Proceed(ctx context.Context) error
 
 	// Runtime names the programs that it runs under, as Driver.Version does.
 	Runtime() string

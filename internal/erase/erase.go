@@ -5,22 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/forkpen/forkpen/internal/build"
 	"github.com/forkpen/forkpen/internal/collect"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/job"
-	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/receipt"
 	"github.com/forkpen/forkpen/internal/sandbox"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/template"
 	"github.com/forkpen/forkpen/internal/tenant"
 	"github.com/forkpen/forkpen/internal/version"
+	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
 // An Eraser is safe for concurrent use.
@@ -32,8 +31,7 @@ type Eraser struct {
 	Jobs      *job.Service
 	Templates *template.Service
 	Collector *collect.Collector
-	Node      node.Node
-	NodeID    string
+	Fleet     *fleet.Fleet
 	Signer    *receipt.Signer
 }
 
@@ -53,7 +51,7 @@ func (e *Eraser) Erase(ctx context.Context, p tenant.Principal, name string) ([]
 	before, err := e.Store.Stored(ctx, name)
 	if err != nil {
 		return nil, err
-	} else if slices.ContainsFunc(before.Nodes, func(id string) bool { return id != e.NodeID }) {
+	} else if slices.ContainsFunc(before.Nodes, func(id string) bool { return !e.Fleet.Reaches(id) }) {
 		return nil, fault.Unsupported.Errorf("tenant %s has things on another machine that shares this database; delete its sandboxes, snapshots, volumes and templates there first", name)
 	} else if e.Collector.Held() {
 		return nil, fault.Conflict.Errorf("a backup is being made, and nothing is removed until it is done; try again then")
@@ -110,7 +108,7 @@ func (e *Eraser) removeStored(ctx context.Context, named store.Stored, account *
 	if _, err := e.Collector.Collect(ctx, tenant.Local); err != nil {
 		return err
 	}
-	objects, err := e.Node.Objects(ctx, false)
+	objects, err := e.Collector.Objects(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -127,15 +125,24 @@ func (e *Eraser) removeStored(ctx context.Context, named store.Stored, account *
 			continue
 		}
 		account.Stored["blobs"]++
-		if _, statErr := os.Lstat(e.Templates.Blobs.Path(id)); !errors.Is(statErr, fs.ErrNotExist) {
+		if there, err := e.Templates.Blobs.Has(ctx, id); err != nil {
+			return err
+		} else if there {
 			return fault.Unavailable.Errorf("blob %s is still on the disk; erase it again when no build uses it", id)
 		}
-		err = errors.Join(err, e.Node.ForgetImage(ctx, id))
+		for _, on := range e.Fleet.Present() {
+			err = errors.Join(err, e.Fleet.Node(on).Remove(ctx, &nodev1.Object{Kind: nodev1.Object_KIND_IMAGE, Id: id}))
+		}
 	}
 	if failures := e.Collector.Failures(); len(failures) > 0 {
 		return fault.Unavailable.Errorf("a clean-up has failed (%s: %s); mend that, and erase it again", failures[0].What, failures[0].Error)
 	}
-	account.Checks = append(account.Checks, "the machine lists none of its captures or disks", "the blob store has no file that only it named")
+	lister := "the machine lists none"
+	if e.Fleet.Clustered() {
+		lister, account.NotCovered = "the bucket and the nodes that answer list none", append(account.NotCovered,
+			"the disks of nodes that did not answer, until they next do", "the replicas' copies of its blobs, for ten minutes", "the versions of objects that the bucket keeps")
+	}
+	account.Checks = append(account.Checks, lister+" of its captures or disks", "the blob store has no file that only it named")
 	return err
 }
 

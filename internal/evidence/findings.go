@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/erofs/go-erofs"
 
+	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/contract"
+	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/plain"
 	"github.com/forkpen/forkpen/internal/receipt"
 	"github.com/forkpen/forkpen/internal/store"
@@ -29,11 +30,14 @@ func (s *Service) Collect(ctx context.Context, sb store.Sandbox, inspect Inspect
 	lease := s.Templates.Lease(sb.Tenant)
 	defer lease.Close()
 	// A sparse file comes out in full.
-	blank := scan{trust: s.Trust, asked: sb.Contract.Evidence, blobs: s.Templates.Blobs, lease: lease, room: 2*int64(sb.Contract.Resources.Disk) + int64(contract.GiB)}
+	keep := func(d *blob.Draft) error { _, _, err := lease.Commit(ctx, d); return err }
+	blank := scan{trust: s.Trust, asked: sb.Contract.Evidence, blobs: s.Templates.Blobs, keep: keep, room: 2*int64(sb.Contract.Resources.Disk) + int64(contract.GiB)}
 	if err := s.Tenants.CheckStorage(ctx, sb.Tenant, sb.Lineage); err != nil {
 		blank.full = err.Error()
 	}
-	if image, err := os.Open(s.Templates.Blobs.Path(sb.Image)); err == nil {
+	if image, err := s.Templates.Blobs.Open(ctx, sb.Image); passing(err) {
+		return err
+	} else if err == nil {
 		defer image.Close()
 		if root, err := erofs.Open(image); err == nil {
 			blank.template = root
@@ -53,9 +57,14 @@ func (s *Service) Collect(ctx context.Context, sb store.Sandbox, inspect Inspect
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err() // the next server does it
+	} else if passing(err) && ctx.Err() == nil {
+		return err
 	}
 	return s.Store.AddFindings(context.WithoutCancel(ctx), sb, found.findings(err))
 }
+
+// passing reports whether an error is that of a part of a cluster which is away for now.
+func passing(err error) bool { return fault.RetryAfter(err) > 0 }
 
 // unread returns the findings of a sandbox of whose files nothing is known.
 func unread(why string) store.Findings {

@@ -23,7 +23,7 @@ func FuzzScan(f *testing.F) {
 	f.Add("5./etc y\n0./etc/a one\n3./gone\n1./too ./gone\n2./l ../x\n6./pipe\n1./out/a ./etc/a\n0./../\xff two", uint16(0))
 	f.Add("0out/a one\n1out/b out/a\n0out/\xff two\n0/out/a twice", uint16(0))
 	f.Add("0"+strings.Repeat("é/", 400)+" long\n0a cut short in its content", uint16(1530))
-	blobs, err := blob.OpenDir(f.TempDir())
+	blobs, err := blob.Open(f.TempDir(), nil)
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func FuzzScan(f *testing.F) {
 		lease := (&template.Service{Blobs: blobs}).Lease("")
 		defer lease.Close()
 		archive := tartest.Archive(listing, cut)
-		first := scan{asked: contract.Evidence{Diff: true, Artifacts: []string{"/out"}}, blobs: blobs, lease: lease, template: fstest.MapFS{"etc/a": {}}, room: 32 << 10}
+		first := scan{asked: contract.Evidence{Diff: true, Artifacts: []string{"/out"}}, blobs: blobs, keep: func(d *blob.Draft) error { _, _, err := lease.Commit(t.Context(), d); return err }, template: fstest.MapFS{"etc/a": {}}, room: 32 << 10}
 		s := first
 		err := s.read(bytes.NewReader(archive))
 		if earlier := s; err == nil && len(s.missed) > 0 {

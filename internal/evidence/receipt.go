@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/hostfs"
 	"github.com/forkpen/forkpen/internal/rates"
@@ -130,7 +129,7 @@ func (s *Service) sign(ctx context.Context, sb store.Sandbox, cleanup receipt.Fa
 	}
 	if sb.History.Unlimited {
 		r.CPU = receipt.Unknown[float64]("it ran with no cgroup, so the host has no count")
-	} else if sb.Cause == contract.PlatformFault {
+	} else if sb.Cause.IsOurs() {
 		r.CPU.Why = "it may lack what was used in the last seconds"
 	}
 	for _, why := range []*string{&r.Evidence.Why, &r.Commands.Why, &r.Exits.Why, &r.Network.Why, &r.Usage.Why, &r.CPU.Why} {

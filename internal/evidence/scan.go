@@ -18,7 +18,6 @@ import (
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/receipt"
 	"github.com/forkpen/forkpen/internal/steward"
-	"github.com/forkpen/forkpen/internal/template"
 	"github.com/forkpen/forkpen/internal/wire"
 )
 
@@ -35,8 +34,8 @@ const (
 // A scan reads the upper layer of a sandbox's files once.
 type scan struct {
 	asked    contract.Evidence
-	blobs    *blob.Dir
-	lease    *template.Lease
+	blobs    *blob.Store
+	keep     func(*blob.Draft) error
 	template fs.FS // nil if it cannot be read
 	trust    string
 	// room is the most that is read.
@@ -213,7 +212,7 @@ func (s *scan) store(k *known, content io.Reader, keep bool) (err error) {
 			_, err = io.Copy(draft, content)
 		}
 		if err == nil {
-			_, _, err = s.lease.Commit(draft)
+			err = s.keep(draft)
 		}
 		if k.kept = err == nil; fault.DiskFull.Has(err) {
 			s.full = "the server's disk is full"

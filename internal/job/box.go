@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -143,10 +142,10 @@ func (v *visit) connect(phase *pb.Phase, agent bool) error {
 }
 
 // readArchive gives read one of the job's.
-func (j *job) readArchive(a *pb.Archive, read func(*io.SectionReader) error) error {
-	f, err := os.Open(j.Templates.Blobs.Path(j.Blob))
+func (j *job) readArchive(ctx context.Context, a *pb.Archive, read func(*io.SectionReader) error) error {
+	f, err := j.Templates.Blobs.Open(ctx, j.Blob)
 	if err != nil {
-		return fault.Damaged.Errorf("the job's files are missing from the server's disk: %w", err)
+		return missing(err, "job")
 	}
 	defer f.Close()
 	return read(io.NewSectionReader(f, a.Offset, a.Size))
@@ -157,7 +156,7 @@ func (v *visit) furnish(phase *pb.Phase, agent bool) error {
 	if err := v.connect(phase, agent); err != nil || phase.GetFiles().GetSize() == 0 {
 		return err
 	}
-	return v.readArchive(phase.Files, func(r *io.SectionReader) error {
+	return v.readArchive(v.ctx, phase.Files, func(r *io.SectionReader) error {
 		_, err := v.Guest.Unpack(v.ctx, &guestv1.Unpack{Path: &guestv1.Path{Path: phase.FilesDir, User: phase.Command.GetUser()}}, r)
 		return err
 	})

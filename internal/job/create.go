@@ -50,7 +50,7 @@ func (s *Service) Create(ctx context.Context, p tenant.Principal, next func() (*
 		return nil, err
 	}
 	j := &job{Service: s, settings: cmp.Or(first.Settings, &pb.JobSettings{}), Job: store.Job{
-		ID: ident.New(), Tenant: p.Tenant, Name: first.Settings.GetName(), Lineage: p.Lineage, Actor: p.Actor, Node: s.NodeID, State: store.JobRunning, Round: 1,
+		ID: ident.New(), Tenant: p.Tenant, Name: first.Settings.GetName(), Lineage: p.Lineage, Actor: p.Actor, Node: s.Server, State: store.JobRunning, Round: 1,
 	}}
 	layers, err := s.Tenants.Layers(ctx, p.Tenant, p.Lineage)
 	if err = cmp.Or(err, checkSettings(j.settings), j.acceptContract(ctx, layers), j.checkRoom(ctx), s.Sandboxes.Admits(ctx, p)); err != nil {
@@ -82,7 +82,7 @@ func (s *Service) Create(ctx context.Context, p tenant.Principal, next func() (*
 	}
 	lease := s.Templates.Lease(p.Tenant)
 	defer lease.Close()
-	if j.Blob, _, err = lease.Commit(data); err != nil {
+	if j.Blob, _, err = lease.Commit(ctx, data); err != nil {
 		return nil, err
 	}
 	if j.Settings, j.CreatedAt = encode(j.settings), store.Now(); j.trials() == 0 {

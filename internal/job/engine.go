@@ -73,8 +73,8 @@ func (s *Service) newEngine() (_ *engine, err error) {
 	}
 	e := &engine{}
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
-	// A job's sandboxes are on one node, so no other that shares the database may take its workflows.
-	config := dbos.Config{AppName: "forkpen-" + s.NodeID, ExecutorID: s.NodeID, ApplicationVersion: flowVersion + "-" + s.NodeID, Logger: slog.New(onlyErrors{s.Log.Handler(), e.ctx})}
+	// A job is one server's, so no other that shares the database may take its workflows.
+	config := dbos.Config{AppName: "forkpen-" + s.Server, ExecutorID: s.Server, ApplicationVersion: flowVersion + "-" + s.Server, Logger: slog.New(onlyErrors{s.Log.Handler(), e.ctx})}
 	if store.IsURL(s.Database) {
 		config.SystemDBPool, err = pgxpool.New(e.ctx, s.Database)
 		e.disconnect = config.SystemDBPool.Close
@@ -128,7 +128,7 @@ func (s *Service) Recover(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closing = false
-	records, err := s.Store.Jobs(ctx, store.JobFilter{Node: s.NodeID, State: store.JobRunning, Limit: math.MaxInt32})
+	records, err := s.Store.Jobs(ctx, store.JobFilter{Node: s.Server, State: store.JobRunning, Limit: math.MaxInt32})
 	var jobs []*job
 	for _, record := range records {
 		j, err := s.open(record)
@@ -204,6 +204,14 @@ func (s *Service) runOf(id string) *run {
 	return nil
 }
 
+// RunsOn returns the replica that runs a job, if that is another than this.
+func (s *Service) RunsOn(ctx context.Context, p tenant.Principal, idOrName string) string {
+	if j, err := s.find(ctx, p, tenant.Run, idOrName); err == nil && j.State == store.JobRunning && j.Node != s.Server {
+		return j.Node
+	}
+	return ""
+}
+
 // Cancel returns once a job has ended and has no sandbox.
 func (s *Service) Cancel(ctx context.Context, p tenant.Principal, idOrName string) (*pb.Job, error) {
 	j, err := s.find(ctx, p, tenant.Run, idOrName)
@@ -237,9 +245,13 @@ func (j *job) cancel(ctx context.Context) error {
 	return j.end(ctx, cancelled, "")
 }
 
-// CancelAll returns once none of a tenant's jobs runs here.
+// CancelAll returns once none of a tenant's jobs runs.
 func (s *Service) CancelAll(ctx context.Context, tenantID string) error {
-	records, err := s.Store.Jobs(ctx, store.JobFilter{Tenant: tenantID, Node: s.NodeID, State: store.JobRunning, Limit: math.MaxInt32})
+	filter := store.JobFilter{Tenant: tenantID, Node: s.Server, State: store.JobRunning, Limit: math.MaxInt32}
+	if s.Clustered {
+		filter.Node = ""
+	}
+	records, err := s.Store.Jobs(ctx, filter)
 	for _, record := range records {
 		err = errors.Join(err, (&job{Job: record, Service: s}).cancel(ctx))
 	}
@@ -265,6 +277,7 @@ func (s *Service) Resume(ctx context.Context, p tenant.Principal, idOrName, reru
 	if err := cmp.Or(j.checkOwner(ctx), j.checkRoom(ctx), s.Sandboxes.Admits(ctx, j.owner())); err != nil {
 		return nil, err
 	}
+	j.Node = s.Server
 	was := j.Job
 	j.State, j.Round = store.JobRunning, j.Round+1
 	if err := s.start(j, func() error { return s.Store.RestartJob(ctx, was, which) }); errors.Is(err, store.ErrStale) {

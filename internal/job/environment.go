@@ -209,7 +209,7 @@ func (j *job) sendContext(ctx context.Context, e *pb.Environment) (in build.Dock
 	if e.Context.GetSize() == 0 {
 		return in, nil
 	}
-	err := j.readArchive(e.Context, func(r *io.SectionReader) error {
+	err := j.readArchive(ctx, e.Context, func(r *io.SectionReader) error {
 		sum := sha256.New()
 		if _, err := io.Copy(sum, r); err != nil {
 			return err

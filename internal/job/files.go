@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -37,7 +36,7 @@ const (
 // A part is the files of one phase, as a tar archive with no end, in gzip. A trial's parts can therefore be joined.
 // It has only regular files, under names that stay within it, and no name twice.
 type part struct {
-	blobs *blob.Dir
+	blobs *blob.Store
 	tar   *tar.Writer
 	gzip  *gzip.Writer
 	small bytes.Buffer
@@ -188,7 +187,7 @@ func (j *job) keep(ctx context.Context, p *part, trial int64, name, dir string) 
 		lease := j.Templates.Lease(j.Tenant)
 		defer lease.Close()
 		if err == nil {
-			f.Blob, f.Size, err = lease.Commit(p.large)
+			f.Blob, f.Size, err = lease.Commit(ctx, p.large)
 		}
 	}
 	if err != nil || len(p.isFile) == 0 {
@@ -211,7 +210,7 @@ func (s *Service) ReadTrial(ctx context.Context, p tenant.Principal, idOrName st
 	}
 	parts, err := s.Store.TrialFiles(ctx, j.ID, number)
 	for i := 0; i < len(parts) && err == nil; i++ {
-		err = s.writePart(w, parts[i])
+		err = s.writePart(ctx, w, parts[i])
 	}
 	if err != nil {
 		return err
@@ -235,14 +234,14 @@ func (s *Service) ReadTrial(ctx context.Context, p tenant.Principal, idOrName st
 	return errors.Join(last.Close(), z.Close())
 }
 
-func (s *Service) writePart(w io.Writer, f store.TrialFile) error {
+func (s *Service) writePart(ctx context.Context, w io.Writer, f store.TrialFile) error {
 	if f.Blob == "" {
 		_, err := w.Write(f.Data)
 		return err
 	}
-	file, err := os.Open(s.Templates.Blobs.Path(f.Blob))
+	file, err := s.Templates.Blobs.Open(ctx, f.Blob)
 	if err != nil {
-		return fault.Damaged.Errorf("the trial's files are missing from the server's disk: %w", err)
+		return missing(err, "trial")
 	}
 	defer file.Close()
 	_, err = io.Copy(w, file)
@@ -255,4 +254,12 @@ func stepDir(name string) string {
 		return "."
 	}
 	return "steps/" + name
+}
+
+// missing explains why the blob of a job or a trial could not be opened.
+func missing(err error, whose string) error {
+	if errors.Is(err, blob.ErrDamaged) {
+		return fault.Damaged.Errorf("the %s's files are missing from the server's disk: %w", whose, err)
+	}
+	return err
 }

@@ -58,7 +58,9 @@ type Config struct {
 	Collector *collect.Collector
 	// Transport carries all that the server fetches for a tenant.
 	Transport http.RoundTripper
-	NodeID    string
+	// Server names this one. With Clustered, any may act on the jobs of the others.
+	Server    string
+	Clustered bool
 	// MaxTrials is how many run at once, of all jobs.
 	MaxTrials int
 	Log       *slog.Logger
@@ -130,7 +132,7 @@ func (s *Service) find(ctx context.Context, p tenant.Principal, action tenant.Ac
 		return nil, fault.NotFound.Errorf("there is no job %.128q; `forkpen job ls` lists them", idOrName)
 	case err != nil:
 		return nil, err
-	case action != tenant.Read && record.Node != s.NodeID:
+	case action != tenant.Read && record.Node != s.Server && !s.Clustered:
 		return nil, fault.Unsupported.Errorf("job %s is on another machine; ask that one's server", record.ID)
 	}
 	return s.open(record)
@@ -187,6 +189,8 @@ func (j *job) describe() *pb.Job {
 	}
 	if r := j.runOf(j.ID); r != nil {
 		m.Running = r.running.Load()
+	} else if j.State == store.JobRunning && j.Node != j.Server {
+		m.Running, _ = j.Store.RunningTrials(context.Background(), j.ID) // it is only shown
 	}
 	return m
 }

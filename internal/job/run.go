@@ -82,7 +82,19 @@ func (e *engine) leavePending(ctx context.Context, err *error) {
 	}
 }
 
+// heed stops a run whose job another replica has ended, as one does that could not reach this.
+func (r *run) heed() {
+	for pause(r.ctx, time.Second) == nil {
+		if now, err := r.Store.Job(r.ctx, r.ID); errors.Is(err, store.ErrNotFound) || err == nil && (now.Round != r.Round || now.State != store.JobRunning) {
+			r.stop(errCancelled)
+		}
+	}
+}
+
 func (e *engine) begin(r *run) {
+	if r.Clustered {
+		e.waiters.Go(r.heed)
+	}
 	e.waiters.Go(func() {
 		defer close(r.over)
 		defer e.runs.CompareAndDelete(r.ID, r)

@@ -11,7 +11,7 @@ import (
 
 // A server interrupts its jobs some time before it closes DBOS. What returns in between has not ended.
 func TestInterruptedWorkflowsAreLeftForTheNextServer(t *testing.T) {
-	s := New(Config{NodeID: "n", Database: filepath.Join(t.TempDir(), "db"), Log: slog.New(slog.DiscardHandler)})
+	s := New(Config{Server: "n", Database: filepath.Join(t.TempDir(), "db"), Log: slog.New(slog.DiscardHandler)})
 	if err := s.launch(); err != nil {
 		t.Fatal(err)
 	}

@@ -26,7 +26,8 @@ import (
 type Config struct {
 	Store     *store.Store
 	Sandboxes *sandbox.Service
-	NodeID    string
+	// NodeID is empty in a cluster, where the workers of an earlier server end when they are idle.
+	NodeID string
 	// Worker is the path of forkpen-micro, and Trust the certificates that every guest is given.
 	Worker, Trust string
 	// Idle is how long a sandbox of workers, or a connection to an MCP server, outlasts its last use.
@@ -49,7 +50,10 @@ type Service struct {
 // Open deletes the workers' sandboxes that an earlier server has left. If ctx ends, Close leaves them too.
 func Open(ctx context.Context, c Config) *Service {
 	s := &Service{Config: c, serving: ctx, pools: newKeep[owner, *pool](c.Idle), toolboxes: newKeep[toolboxKey, *toolbox](c.Idle), roots: rootsOf(c.Trust)}
-	awake, err := s.Store.AwakeSandboxes(ctx, s.NodeID)
+	if s.NodeID == "" {
+		return s
+	}
+	awake, err := s.Store.AwakeSandboxes(ctx, s.NodeID, "")
 	for _, sb := range awake {
 		if sb.Echo[echoWorkers] != "" {
 			s.dropSandbox(sb)

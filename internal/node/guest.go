@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/forkpen/forkpen/internal/contract"
@@ -41,6 +42,9 @@ type guest struct {
 	cancel context.CancelCauseFunc
 	// detached is closed after ctx has ended and the link is closed.
 	detached chan struct{}
+
+	// inspected says that it is halted for good.
+	inspected atomic.Bool
 
 	history history
 	// guarding is held while processes are killed for memory, and while the guest is saved.

@@ -13,6 +13,11 @@ var errDiskGone = errors.New("its scratch disk went with its guest, before that 
 
 // Inspect implements Node.
 func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(io.Reader) error) error {
+	if req.DiskFrom != "" { // the collector removes it
+		if _, err := n.makeDisk(ctx, req.Disk, req.Shape.Disk, req.DiskFrom); err != nil {
+			return err
+		}
+	}
 	if req.Disk != "" {
 		return n.disks.Export(ctx, req.Disk, read)
 	}
@@ -28,10 +33,13 @@ func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(i
 		return errDiskGone
 	}
 	// Only gVisor reads what it has saved. This guest is given no setup, so none of the sandbox's programs run.
-	if err := n.boots.Acquire(ctx, 1); err != nil {
+	start := &pb.StartRequest{Shape: req.Shape, Capture: req.Capture}
+	if err := n.fetch(ctx, start); err != nil {
+		return err
+	} else if err := n.boots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	g, err := n.bootFor(ctx, nil, &pb.StartRequest{Shape: req.Shape, Capture: req.Capture}, nil)
+	g, err := n.bootFor(ctx, nil, start, nil)
 	if n.boots.Release(1); err != nil {
 		return err
 	}
@@ -42,6 +50,7 @@ func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(i
 func (g *guest) inspect(ctx context.Context, read func(io.Reader) error) error {
 	halt, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	g.inspected.Store(true)
 	err := g.driver.Halt(halt)
 	if err == nil {
 		err = g.export(ctx, read)

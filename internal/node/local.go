@@ -4,18 +4,25 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/forkpen/forkpen/internal/archive"
 	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/capture"
 	"github.com/forkpen/forkpen/internal/cgroup"
+	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/disk"
 	"github.com/forkpen/forkpen/internal/driver"
+	"github.com/forkpen/forkpen/internal/flight"
 	"github.com/forkpen/forkpen/internal/gateway/egress"
 	"github.com/forkpen/forkpen/internal/hostfs"
 	"github.com/forkpen/forkpen/internal/wire"
@@ -27,7 +34,9 @@ type Config struct {
 	// Dir is the node's own directory, on the disk that its guests write to.
 	Dir    string
 	Driver driver.Driver
-	Blobs  *blob.Dir
+	Blobs  *blob.Store
+	// Archives is the cluster's, or nil.
+	Archives *archive.Store
 	// Disks has all but its Overfull and Failed, which are the node's.
 	Disks disk.Config
 	// CaptureDir is on the same file system as Dir.
@@ -55,7 +64,7 @@ type Config struct {
 	DiskWarning int64
 }
 
-// Local is the Node of this machine. Lock order: mu, then pools.mu.
+// Local is the Node of this machine. Lock order: suspending, mu, pools.mu.
 type Local struct {
 	Config
 	room     *room
@@ -71,6 +80,12 @@ type Local struct {
 	// lost are the traced guests that were not found at start-up. Serve removes them.
 	lost sync.Map
 
+	transfers flight.Group
+	uploads   *semaphore.Weighted
+	// installing is locked to remove runtimes, and read-locked to fetch one.
+	installing sync.RWMutex
+	suspending sync.Mutex
+
 	// ctx ends at Close, and with it every goroutine in wg.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -80,6 +95,9 @@ type Local struct {
 	sandboxes map[run]*sandbox
 	packing   map[string]chan struct{} // by disk; closed when that is over
 	destroyed fence
+	writers   writers
+	// With either of these, nothing starts.
+	suspended, leaving bool
 	// leftovers are the guests that no sandbox has, and that could not be removed yet.
 	leftovers sync.Map
 }
@@ -106,6 +124,10 @@ type sandbox struct {
 	// bound is closed once the guest has its setup, and has run its hook. Until then it is held.
 	bound chan struct{}
 	use   activity
+	// policy is the revision that it was last given.
+	policy atomic.Int64
+	// restartClock is set while it is suspended. Local.suspending guards it.
+	restartClock func()
 
 	// failedDisk spaces out the reports of one. Only the disks' watcher uses it.
 	failedDisk struct {
@@ -133,6 +155,15 @@ func (s *sandbox) held() bool {
 	}
 }
 
+func (s *sandbox) runs() bool {
+	select {
+	case <-s.started:
+		return s.err == nil && s.guest.ctx.Err() == nil
+	default:
+		return false
+	}
+}
+
 func (s *sandbox) releaseAll() {
 	for _, release := range s.release {
 		release()
@@ -145,6 +176,7 @@ var _ Node = (*Local)(nil)
 // that no sandbox had claimed. Reports wait until Serve.
 func Open(ctx context.Context, config Config) (_ *Local, err error) {
 	n := &Local{Config: config, sandboxes: map[run]*sandbox{}, packing: map[string]chan struct{}{}, boots: semaphore.NewWeighted(bootSlots())}
+	n.writers, n.uploads = newWriters(), semaphore.NewWeighted(maxUploads)
 	if err := errors.Join(os.MkdirAll(n.claimPath(""), 0o700), os.MkdirAll(n.tracePath(""), 0o700)); err != nil {
 		return nil, err
 	}
@@ -287,12 +319,17 @@ func (n *Local) Usage(ctx context.Context, ref *pb.Ref) (*pb.Usage, error) {
 }
 
 // List implements Node.
-func (n *Local) List(context.Context) ([]*pb.Run, error) {
+func (n *Local) List(_ context.Context, req *pb.ListRequest) ([]*pb.Run, error) {
 	n.mu.Lock()
-	defer n.mu.Unlock()
-	runs := make([]*pb.Run, 0, len(n.sandboxes))
-	for _, s := range n.sandboxes {
-		runs = append(runs, &pb.Run{Ref: s.claim.Ref, Held: s.held()})
+	all := slices.Collect(maps.Values(n.sandboxes))
+	n.mu.Unlock()
+	runs, wanted := make([]*pb.Run, len(all)), slices.Sorted(slices.Values(req.UsageOf))
+	for i, s := range all {
+		runs[i] = &pb.Run{Ref: s.claim.Ref, Held: s.held(), PolicyRevision: s.policy.Load()}
+		if _, named := slices.BinarySearch(wanted, s.claim.Ref.Sandbox); (named || req.WithUsage) && s.runs() {
+			usage, err := s.guest.usage() // it may have only just ended
+			runs[i].Metered, runs[i].CpuNanos = err == nil, usage.GetCpuNanos()
+		}
 	}
 	return runs, nil
 }
@@ -314,5 +351,9 @@ func (n *Local) Status(context.Context) (*pb.Status, error) {
 		MemoryFree:     n.room.freeMemory(),
 		DiskFree:       free,
 		DiskSize:       size,
+		Arch:           runtime.GOARCH,
+		Machine:        machine(),
+		Isolations:     []string{contract.IsolationGVisor},
+		Images:         n.cachedImages(),
 	}, nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/forkpen/forkpen/internal/capture"
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/fault"
-	"github.com/forkpen/forkpen/internal/wire"
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
@@ -50,16 +49,12 @@ func (n *Local) mount(ctx context.Context, s *sandbox, req *pb.StartRequest, gue
 		}
 		spec.Mounts = append(spec.Mounts, driver.Mount{Source: source, Path: m.Path, ReadOnly: m.ReadOnly, Exposed: m.Volume == "", Protected: len(m.Protect) > 0})
 	}
-	if req.NewDisk {
-		archive := ""
-		if from != nil {
-			archive = filepath.Join(from.Dir, diskArchive)
-		}
-		if s.reply.Quota, err = n.disks.Make(ctx, req.Disk, req.Shape.Disk, archive); err != nil {
-			return err
-		}
+	if req.NewDisk && from != nil && req.DiskFrom == "" {
+		s.reply.Quota, err = n.disks.Make(ctx, req.Disk, req.Shape.Disk, filepath.Join(from.Dir, diskArchive))
+	} else if req.NewDisk {
+		s.reply.Quota, err = n.makeDisk(ctx, req.Disk, req.Shape.Disk, req.DiskFrom)
 	}
-	if req.Disk != "" {
+	if req.Disk != "" && err == nil {
 		spec.DurableDisk, err = use(req.Disk)
 	}
 	return err
@@ -128,9 +123,13 @@ func disksOf(c *pb.Claim, writable bool) (ids []string) {
 }
 
 // usersOf returns the sandboxes that have a disk, or those that can write to it.
-func (n *Local) usersOf(disk string, writable bool) (users []*sandbox) {
+func (n *Local) usersOf(disk string, writable bool) []*sandbox {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	return n.usersLocked(disk, writable)
+}
+
+func (n *Local) usersLocked(disk string, writable bool) (users []*sandbox) {
 	for _, s := range n.sandboxes {
 		if slices.Contains(disksOf(s.claim, writable), disk) {
 			users = append(users, s)
@@ -160,18 +159,9 @@ func (n *Local) reportFailed(disk string) {
 }
 
 // MakeVolume implements Node.
-func (n *Local) MakeVolume(ctx context.Context, id string, size int64) (string, error) {
+func (n *Local) MakeVolume(ctx context.Context, req *pb.MakeVolumeRequest) (string, error) {
 	if err := n.room.checkDisk(); err != nil {
 		return "", err
 	}
-	return n.disks.Make(ctx, id, size, "")
-}
-
-// OpenVolume implements Node.
-func (n *Local) OpenVolume(ctx context.Context, id string) (wire.Stream, error) {
-	if err := n.lockUnpacked(ctx, id); err != nil {
-		return nil, err
-	}
-	n.mu.Unlock()
-	return n.disks.Serve(ctx, id)
+	return n.makeDisk(ctx, req.Disk, req.Size, req.Capture)
 }

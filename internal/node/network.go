@@ -110,7 +110,11 @@ func (n *Local) setPolicy(s *sandbox, policy *pb.Policy) error {
 			return fmt.Errorf("read the policy for git: %w", err)
 		}
 	}
-	return s.guest.egress.SetPolicy(&owner{n, s.claim.Ref, s.guest.egress, &s.use}, p)
+	err := s.guest.egress.SetPolicy(&owner{n, s.claim.Ref, s.guest.egress, &s.use}, p)
+	if err == nil && p.Revision > s.policy.Load() { // a race leaves it too low, and the policy is then given again
+		s.policy.Store(p.Revision)
+	}
+	return err
 }
 
 // SetPolicy implements Node.

@@ -15,7 +15,7 @@ import (
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
-// Node is what the lifecycle asks of a machine.
+// Node is what the lifecycle asks of a machine. Every Node passes nodetest.Run. Any call may be ErrAway.
 type Node interface {
 	// Start returns once the sandbox takes commands. It may be repeated. After
 	// an error nothing of the sandbox is left. A full machine is fault.Busy.
@@ -41,6 +41,10 @@ type Node interface {
 	// The size is that of the halves asked for, whatever else the capture has.
 	Save(ctx context.Context, req *pb.SaveRequest) (*pb.SaveResponse, error)
 
+	// Archive returns once a capture is whole in the cluster's bucket. It may be repeated.
+	// Start, Inspect and MakeVolume fetch from there what the node does not have.
+	Archive(ctx context.Context, req *pb.ArchiveRequest) (*pb.ArchiveResponse, error)
+
 	// Export gives read what a sandbox has changed on its scratch disk, as driver.Guest does.
 	Export(ctx context.Context, ref *pb.Ref, read func(io.Reader) error) error
 
@@ -60,10 +64,10 @@ type Node interface {
 	Samples(ctx context.Context, req *pb.SamplesRequest) ([]*pb.Sample, error)
 
 	// List returns every sandbox that has not been destroyed.
-	List(ctx context.Context) ([]*pb.Run, error)
+	List(ctx context.Context, req *pb.ListRequest) ([]*pb.Run, error)
 
 	// MakeVolume may be repeated. It returns the volume's kind of quota.
-	MakeVolume(ctx context.Context, id string, size int64) (string, error)
+	MakeVolume(ctx context.Context, req *pb.MakeVolumeRequest) (string, error)
 
 	// OpenVolume returns a stream that takes the agent's calls on files.
 	OpenVolume(ctx context.Context, id string) (wire.Stream, error)
@@ -71,11 +75,9 @@ type Node interface {
 	// Objects lists all that the node stores, half-made things too.
 	Objects(ctx context.Context, withSizes bool) ([]*pb.Object, error)
 
-	// Remove deletes an object. An unknown one is no error.
+	// Remove deletes an object, and the warm guests that have it open. An unknown one is no error.
+	// Of an image it deletes only a copy.
 	Remove(ctx context.Context, o *pb.Object) error
-
-	// ForgetImage destroys the warm guests that have an image open.
-	ForgetImage(ctx context.Context, image string) error
 
 	// Tidy lets captures share what they have in common, and removes the runtimes,
 	// guests and mounts that nothing needs. With now, it does not wait for things to be quiet.
@@ -117,3 +119,9 @@ var ErrRestless = errors.New("it would not hold still")
 
 // ErrUnfinished says that a Save has made its capture and must be repeated: the sandbox cannot go on.
 var ErrUnfinished = errors.New("the sandbox is saved, and not yet cleared away")
+
+// ErrAway is wrapped when a node has not answered, so that nobody knows what it has done.
+var ErrAway = errors.New("its node does not answer")
+
+// ErrClosed is wrapped when a node has started nothing, since it takes no new sandbox. Another may.
+var ErrClosed = errors.New("the node takes no new sandboxes")

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/forkpen/forkpen/internal/capture"
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/hostfs"
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
@@ -24,6 +24,10 @@ func (n *Local) Objects(ctx context.Context, withSizes bool) (list []*pb.Object,
 	captures, capturesErr := n.captures.List()
 	for _, id := range captures {
 		add(pb.Object_KIND_CAPTURE, id, func() int64 { return n.captures.DiskUse(id) })
+		list[len(list)-1].UnusedNanos = int64(n.captures.Unused(id))
+	}
+	for _, id := range n.cachedImages() {
+		add(pb.Object_KIND_IMAGE, id, func() int64 { return hostfs.DiskUse(n.Blobs.Path(id)) })
 	}
 	disks, disksErr := n.disks.List()
 	for _, id := range disks {
@@ -43,7 +47,14 @@ func (n *Local) Remove(ctx context.Context, o *pb.Object) error {
 		n.pools.forget(o.Id)
 		return n.captures.Remove(o.Id)
 	case pb.Object_KIND_DISK:
-		return n.disks.Remove(ctx, o.Id)
+		err := n.disks.Remove(ctx, o.Id)
+		if err == nil {
+			n.forgetDisk(o.Id)
+		}
+		return err
+	case pb.Object_KIND_IMAGE:
+		n.pools.forget(o.Id)
+		return n.Blobs.Forget(o.Id)
 	case pb.Object_KIND_MEMORY:
 		if err := n.captures.Drop(o.Id, isFilesHalf); !errors.Is(err, capture.ErrMissing) {
 			return err
@@ -53,15 +64,9 @@ func (n *Local) Remove(ctx context.Context, o *pb.Object) error {
 	return fmt.Errorf("cannot remove a %s", o.Kind)
 }
 
-// ForgetImage implements Node.
-func (n *Local) ForgetImage(_ context.Context, image string) error {
-	n.pools.forget(image)
-	return nil
-}
-
 // Tidy implements Node.
 func (n *Local) Tidy(ctx context.Context, now bool) error {
-	err := errors.Join(n.disks.Tidy(), n.captures.Settle(ctx, now), n.removeRuntimes())
+	err := errors.Join(n.disks.Tidy(), n.captures.Settle(ctx, now), n.removeRuntimes(), n.trimImages())
 	for id := range n.leftovers.Range {
 		if failure := n.remove(ctx, id.(string)); failure != nil {
 			err = errors.Join(err, fmt.Errorf("remove guest %s: %w", id, failure))
@@ -75,6 +80,10 @@ func (n *Local) Tidy(ctx context.Context, now bool) error {
 // removeRuntimes looks at guests, captures and guests again: one becomes the
 // other at any time, but the new is there before the old has gone.
 func (n *Local) removeRuntimes() error {
+	if !n.installing.TryLock() {
+		return nil
+	}
+	defer n.installing.Unlock()
 	unused := func() (names []string, _ error) {
 		runtimes, err := n.Driver.Runtimes()
 		for _, r := range slices.DeleteFunc(runtimes, func(r driver.Runtime) bool { return r.InUse }) {
@@ -88,15 +97,13 @@ func (n *Local) removeRuntimes() error {
 	}
 	captures, err := n.captures.List()
 	for _, id := range captures {
-		var saved notes
-		if m, err := n.captures.Manifest(id); err == nil && slices.ContainsFunc(m.Files, func(f capture.File) bool { return !isFilesHalf(f.Name) }) {
-			_ = json.Unmarshal(m.Notes, &saved)
-		} else if fault.Unsupported.Has(err) {
+		m, err := n.captures.Manifest(id)
+		if fault.Unsupported.Has(err) {
 			return nil // a newer version's, which may need any
 		} else if err != nil && !fault.Damaged.Has(err) {
 			return err
 		}
-		if names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(saved.Runtimes, name) }); len(names) == 0 {
+		if names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(runtimesOf(m), name) }); len(names) == 0 {
 			return nil
 		}
 	}

@@ -113,9 +113,15 @@ func (r *room) checkDiskFor(size int64) error {
 	return nil
 }
 
+func (r *room) diskLow() bool {
+	free, size, err := hostfs.Space(r.Dir)
+	return err == nil && free < cmp.Or(r.DiskWarning, min(max(size/20, 2<<30), 10<<30))
+}
+
 func (r *room) warnings() []string {
 	var warnings []string
-	if free, size, err := hostfs.Space(r.Dir); err == nil && free < cmp.Or(r.DiskWarning, min(max(size/20, 2<<30), 10<<30)) {
+	if r.diskLow() {
+		free, _, _ := hostfs.Space(r.Dir)
 		warnings = append(warnings, fmt.Sprintf("the server's disk is nearly full: %d MiB are free, and creates are refused below %d", free>>20, minFreeDisk>>20))
 	}
 	if r.memoryShort() {

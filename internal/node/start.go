@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/capture"
@@ -31,6 +32,10 @@ func (n *Local) Start(ctx context.Context, req *pb.StartRequest) (*pb.StartRespo
 	s, again := n.sandboxes[runOf(req.Ref)]
 	again = again || n.destroyed.has(runOf(req.Ref))
 	if !again {
+		if err := n.admit(claim, req.Replaces); err != nil {
+			n.mu.Unlock()
+			return nil, err
+		}
 		s = &sandbox{claim: claim, abort: abort, started: make(chan struct{}), bound: make(chan struct{}), reply: &pb.StartResponse{}}
 		n.sandboxes[runOf(req.Ref)] = s
 	}
@@ -51,6 +56,14 @@ func (n *Local) Start(ctx context.Context, req *pb.StartRequest) (*pb.StartRespo
 	return s.reply, nil
 }
 
+// admit requires n.mu.
+func (n *Local) admit(claim *pb.Claim, replaces bool) error {
+	if n.suspended || n.leaving && !replaces {
+		return fault.Unavailable.Retryf(time.Second, "%w; try again", ErrClosed)
+	}
+	return n.writers.admit(disksOf(claim, false), disksOf(claim, true))
+}
+
 func (n *Local) start(ctx context.Context, s *sandbox, req *pb.StartRequest) (err error) {
 	if _, can := n.Driver.(driver.Tracer); req.Trace && !can {
 		return fault.Unsupported.Errorf("this machine's isolation cannot record what a sandbox executes; take evidence.executions out of the contract")
@@ -62,6 +75,9 @@ func (n *Local) start(ctx context.Context, s *sandbox, req *pb.StartRequest) (er
 		return err
 	}
 	s.release = append(s.release, place)
+	if err := n.fetch(ctx, req); err != nil {
+		return err
+	}
 
 	// What a guest has mounted, and what it was restored from, cannot be bound afterwards.
 	if req.Disk == "" && (req.Capture == "" || req.Shared) && len(req.Mounts) == 0 && !req.Alone {
@@ -88,13 +104,18 @@ func (n *Local) start(ctx context.Context, s *sandbox, req *pb.StartRequest) (er
 func (n *Local) bootOrTryAgain(ctx context.Context, s *sandbox, req *pb.StartRequest) (*guest, error) {
 	unexplained := func(err error) bool { return errors.Is(err, errBoot) && ctx.Err() == nil }
 	g, err := n.bootFor(ctx, s, req, nil)
+	if errors.Is(err, capture.ErrMissing) && n.Archives != nil && !req.Shared && sleep(ctx, 100*time.Millisecond) { // our copy has just been removed
+		if err = n.fetch(ctx, req); err == nil {
+			g, err = n.bootFor(ctx, s, req, nil)
+		}
+	}
 	if unexplained(err) && !errors.Is(err, context.DeadlineExceeded) {
 		n.Log.Warn("a boot failed, and is tried once more", "sandbox", req.Ref.Sandbox, "err", err)
 		g, err = n.bootFor(ctx, s, req, nil)
 	}
 	if unexplained(err) && !fault.Unavailable.Has(err) { // this reads the whole image
-		if damage := n.Blobs.Verify(req.Shape.Image); errors.Is(damage, blob.ErrDamaged) {
-			err = fault.Conflict.Errorf("the template's image %w; build it again with `forkpen template build --force`, or import it again", damage)
+		if damage := n.Blobs.Verify(ctx, req.Shape.Image); errors.Is(damage, blob.ErrDamaged) {
+			err = explainImage(damage)
 		}
 	}
 	return g, err
@@ -133,7 +154,9 @@ func (n *Local) bootFor(ctx context.Context, s *sandbox, req *pb.StartRequest, u
 		if err := from.Verify(isFilesHalf); err != nil {
 			return nil, explainCapture(err)
 		}
-		if req.Memory {
+		if req.Memory && !hasMemory(from.Manifest) {
+			return nil, fault.Unrestorable.Errorf("its memory is missing")
+		} else if req.Memory {
 			if err := from.Verify(func(name string) bool { return !isFilesHalf(name) }); err != nil {
 				return nil, fault.Unrestorable.Errorf("its memory %w", err)
 			}
@@ -185,7 +208,7 @@ func (n *Local) claim(ctx context.Context, s *sandbox, req *pb.StartRequest) (er
 		n.discard(g)
 		return err
 	}
-	s.reply.LimitsEnforced, s.reply.Runtime = g.meter != nil, g.driver.Runtime()
+	s.reply.LimitsEnforced, s.reply.Runtime, s.reply.Machine = g.meter != nil, g.driver.Runtime(), machine()
 	n.watch(s)
 	return nil
 }

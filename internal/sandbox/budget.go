@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/forkpen/forkpen/internal/contract"
@@ -89,26 +90,44 @@ func (s *Service) shareEgress(ctx context.Context, sb store.Sandbox, p *nodev1.P
 	return err
 }
 
-// meter stores what these sandboxes have used of the CPU so far.
+// meter stores what these sandboxes have used so far. A node that does not answer holds up no other for long.
 func (s *Service) meter(ctx context.Context, list []store.Sandbox) error {
-	var readings []store.Reading
+	running, nodes := map[run]bool{}, map[string]bool{s.fleet.Only(): true}
 	for _, sb := range list {
-		if sb.State != store.Running {
-			continue // asking would wait for one that boots
-		} else if usage, err := s.node.Usage(ctx, ref(sb)); err == nil {
-			readings = append(readings, store.Reading{Sandbox: sb.ID, Epoch: sb.Epoch, CPUNanos: usage.CpuNanos})
+		running[run{sb.ID, sb.Epoch}], nodes[sb.Node] = sb.State == store.Running, true
+	}
+	return each(slices.DeleteFunc(s.fleet.Present(), func(id string) bool { return !nodes[id] }), func(id string) error {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		var only []string
+		for _, sb := range list {
+			if sb.Node == id && sb.State == store.Running {
+				only = append(only, sb.ID)
+			}
 		}
-	}
-	if len(readings) == 0 {
-		return nil
-	}
-	return s.store.AddReadings(ctx, readings)
+		runs, err := s.fleet.Node(id).List(ctx, &nodev1.ListRequest{UsageOf: only})
+		var readings []store.Reading
+		for _, r := range runs {
+			if running[runOf(r)] && r.Metered {
+				readings = append(readings, store.Reading{Sandbox: r.Ref.Sandbox, Epoch: r.Ref.Epoch, CPUNanos: r.CpuNanos})
+			}
+		}
+		return first(err, s.addReadings(ctx, readings), s.fleet.Node(id).Flush(ctx))
+	})
 }
 
-// Meter brings the usage of all that runs here up to this instant.
-func (s *Service) Meter(ctx context.Context) error {
-	awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
-	return first(err, s.meter(ctx, awake), s.node.Flush(ctx))
+// maxMetered is the most sandboxes of a cluster's that one call has measured.
+const maxMetered = 1000
+
+// Meter brings the usage of a tenant's sandboxes, or with "" of all, up to this instant, unless they are too many.
+func (s *Service) Meter(ctx context.Context, tenantID string) error {
+	if s.fleet.Clustered() {
+		if held, err := s.store.Holdings(ctx, tenantID).Awake(""); err != nil || held.Sandboxes > maxMetered || tenantID == "" {
+			return err
+		}
+	}
+	awake, err := s.store.AwakeSandboxes(ctx, s.fleet.Only(), tenantID)
+	return first(err, s.meter(ctx, awake))
 }
 
 // watch meters sandboxes, and stops those that a budget or a halt no longer lets run, until Close. It takes a tenth of the time at most.
@@ -123,7 +142,7 @@ func (s *Service) watch() {
 		start := time.Now()
 		err := first(s.enforceHalts(s.ctx), s.enforceBudgets(s.ctx))
 		if wait = max(watchEvery, 10*time.Since(start)); time.Since(metered) > meterEvery {
-			metered, err = time.Now(), first(err, s.Meter(s.ctx))
+			metered, err = time.Now(), first(err, s.Meter(s.ctx, ""), s.expireApprovals(s.ctx))
 		}
 		if s.ctx.Err() == nil {
 			_ = s.collector.Note("hold sandboxes to their budgets", err)
@@ -132,11 +151,11 @@ func (s *Service) watch() {
 }
 
 func (s *Service) enforceBudgets(ctx context.Context) error {
-	list, err := s.store.WatchedSandboxes(ctx, s.nodeID)
-	if len(list) == 0 {
+	list, err := s.store.WatchedSandboxes(ctx, s.fleet.Only())
+	if list = slices.DeleteFunc(list, func(sb store.Sandbox) bool { return !s.fleet.Tends(sb.Node) }); len(list) == 0 {
 		return err
 	}
-	err = first(s.meter(ctx, list), s.node.Flush(ctx))
+	err = s.meter(ctx, list)
 	known := map[string]error{}
 	for _, sb := range list {
 		layers, failure := s.tenants.Layers(ctx, sb.Tenant, sb.Lineage)

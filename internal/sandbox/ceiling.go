@@ -68,7 +68,7 @@ func (s *Service) admitAgain(ctx context.Context, sb *store.Sandbox, noMounts bo
 	if conform(sb, layers); sb.Watched {
 		err = first(s.checkMeters(sb.Contract, layers), s.checkBudgets(ctx, *sb, layers, nil))
 	}
-	return layers.Admission(tenant.Need{Awake: sb.Step.Was != store.Running}), err
+	return layers.Admission(tenant.Need{Awake: sb.Step.Was != store.Running && !sb.Step.Moving}), err
 }
 
 // admission holds a new sandbox to its quotas and, if it is a fork, to its family's budget.
@@ -94,9 +94,9 @@ func (s *Service) conformOne(ctx context.Context, sb store.Sandbox) (store.Sandb
 	return s.apply(ctx, store.Change{Sandbox: sb, Event: store.Event{Type: "contract.narrowed", Actor: serverActor}, Due: due(sb), Sync: true})
 }
 
-// Conform narrows every sandbox that runs here to the ceilings as they now are. The others are when they wake.
-func (s *Service) Conform(ctx context.Context) error {
-	awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
+// Conform narrows every sandbox of a tenant's that runs to the ceilings as they now are. The others are when they wake.
+func (s *Service) Conform(ctx context.Context, tenantID string) error {
+	awake, err := s.store.AwakeSandboxes(ctx, s.fleet.Only(), tenantID)
 	return first(err, each(awake, func(sb store.Sandbox) error { return s.conformLive(ctx, sb) }))
 }
 
@@ -124,7 +124,7 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 		return out, err
 	}
 	layers, layersErr := s.tenants.Layers(ctx, p.Tenant, p.Lineage)
-	status, err := s.node.Status(ctx)
+	status, err := s.fleet.Status(ctx)
 	if err = first(err, layersErr); err != nil {
 		return out, err
 	}
@@ -142,7 +142,7 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 	_, networkErr := s.acceptNetwork(p.Tenant, c.Network)
 	problems = append(problems, err, networkErr, s.secrets.Check(ctx, p, c), s.checkMeters(c, layers), s.checkHalts(ctx, sb), s.checkKeyBudgets(ctx, p.Tenant, layers, nil),
 		layers.Fits(s.store.Holdings(ctx, p.Tenant), c))
-	if int64(c.Resources.Memory) > status.Memory {
+	if int64(c.Resources.Memory) > status.Memory && status.Memory > 0 {
 		problems = append(problems, fmt.Errorf("resources.memory is %s, and this machine has %d MiB for all its sandboxes; ask for less", c.Resources.Memory, status.Memory>>20))
 	}
 	for _, m := range c.Mounts {
@@ -161,7 +161,7 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 	if !s.limited {
 		out.Warnings = append(out.Warnings, "this server has no cgroup, so resources.cpu and resources.memory would not hold")
 	}
-	if kind, why := disk.Quota(); kind != disk.Hard && c.Durable() {
+	if kind, why := disk.Quota(); kind != disk.Hard && c.Durable() && !s.fleet.Clustered() {
 		out.Warnings = append(out.Warnings, "resources.disk would be watched, and not hard, because "+why)
 	}
 	out.Effective, out.Warnings = c.Redacted(), append(out.Warnings, status.Warnings...)

@@ -285,7 +285,7 @@ func (s *Session) Exit(ctx context.Context, cmd *guestv1.Command, e *guestv1.Exi
 
 // killedByHost reports whether the host's kernel killed for memory while a command ran.
 func (s *Session) killedByHost(ctx context.Context, cmd *guestv1.Command) bool {
-	usage, err := s.service.node.Usage(ctx, s.current())
+	usage, err := s.on().Usage(ctx, s.current())
 	return err == nil && usage.OomKillUnixNano != 0 && usage.OomKillUnixNano >= cmd.StartedUnixNano
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/forkpen/forkpen/internal/collect"
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/ident"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/telemetry"
@@ -62,7 +63,8 @@ type Request struct {
 	// wait for a first call that is unfinished.
 	Replay bool `json:"-"`
 
-	cold bool // its template's memory has failed
+	cold bool   // its template's memory has failed
+	on   string // the node that it must be on
 }
 
 func (r Request) check() error {
@@ -146,7 +148,7 @@ func (s *Service) earlier(ctx context.Context, p tenant.Principal, req Request) 
 			err = store.ErrNotFound
 		case tenant.AuthorizeMade(p, tenant.Run, sb.Tenant, sb.Lineage) != nil:
 			return store.Sandbox{}, fault.Exists.Errorf("the name %q is taken; choose another", req.Name)
-		case sb.State == store.Ending && sb.Node == s.nodeID: // its name is about to be free
+		case sb.State == store.Ending && s.fleet.Reaches(sb.Node): // its name is about to be free
 			if _, err = s.finish(ctx, sb); err == nil {
 				err = errAgain
 			}
@@ -164,80 +166,23 @@ func (s *Service) earlier(ctx context.Context, p tenant.Principal, req Request) 
 	return sb, err
 }
 
-// An origin is what a new sandbox starts from: a template, or a snapshot.
-type origin struct {
-	contract     contract.Contract
-	image, build string
-	setup        store.Setup
-	// snapshot is empty for a template.
-	snapshot store.Snapshot
-	memory   bool
-	// warm, if set, is the capture of a template's memory.
-	warm   string
-	layers tenant.Layers
-}
-
-func (s *Service) originOf(ctx context.Context, p tenant.Principal, req Request) (origin, error) {
-	layers, err := s.tenants.Layers(ctx, p.Tenant, p.Lineage)
-	if err != nil {
-		return origin{}, err
-	}
-	if req.Snapshot != "" {
-		snap, err := s.usableSnapshot(ctx, p, req.Snapshot)
-		if err != nil {
-			return origin{}, err
-		}
-		return fromSnapshot(snap, req, layers)
-	}
-	if req.Build != nil {
-		// A step has the sizes and the open network that every build does, unless a ceiling says less.
-		from := fromBuild(*req.Build, req.Contract)
-		return from, from.bind(layers, req.Contract, []string{"template", "resources", "budget", "network.mode", "network.limits"})
-	}
-	if err := layers.Refuse(req.Contract, req.Lenient); err != nil {
-		return origin{}, err // before a template is built for it
-	}
-	asked := layers.Habits().Override(req.Contract)
-	b, err := s.templates.Resolve(ctx, p, asked.WithDefaults().Template)
-	if err != nil {
-		return origin{}, err
-	}
-	from := fromBuild(b, asked)
-	if err := from.bind(layers, asked, req.Lenient); err != nil {
-		return from, err
-	}
-	// Memory fits only the mounts that it was saved with. It is made in its owner's name, so a stranger does not pick the size.
-	c := from.contract
-	mayWarm := tenant.Authorize(p, tenant.Read, b.Tenant) == nil || c.Resources == ownResources(b)
-	if b.Start != "" && !c.Durable() && len(c.Mounts) == 0 && !req.cold && mayWarm {
-		if err := s.Admits(ctx, p); err != nil {
-			return from, err
-		}
-		from.warm, err = s.warmFor(ctx, b, c.Resources)
-		from.memory = from.warm != ""
-	}
-	return from, err
-}
-
-// bind refuses what is asked in so many words above a ceiling, and narrows all the rest.
-func (from *origin) bind(layers tenant.Layers, asked contract.Contract, lenient []string) error {
-	if err := layers.Refuse(asked, lenient); err != nil {
-		return err
-	}
-	from.layers, from.contract = layers, layers.Narrow(from.contract)
-	return from.contract.Validate()
-}
-
-func fromBuild(b store.Build, asked contract.Contract) origin {
-	return origin{
-		contract: contract.Contract{Resources: b.Resources}.Override(asked).WithDefaults(), image: b.Image, build: b.ID,
-		setup: store.Setup{User: b.Config.User, Workdir: b.Config.WorkDir, Env: b.Config.Variables(), Start: b.Start, Ready: b.Ready},
-	}
-}
-
-func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, from origin) (_ store.Sandbox, err error) {
+// create tries other nodes for one that has only just closed, or gone.
+func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, from origin) (sb store.Sandbox, err error) {
 	ctx, done := telemetry.Begin(ctx, "create")
 	defer done(&err)
+	if err := s.fleet.Accepts(); err != nil {
+		return sb, err
+	}
+	for tries := 1; ; tries++ {
+		if sb, err = s.createOnce(ctx, p, req, from); !sb.StartedAt.IsZero() || !s.shunned(sb, err) || tries == 3 {
+			return sb, err
+		} else if _, gone := s.store.Sandbox(ctx, sb.ID); !errors.Is(gone, store.ErrNotFound) { // it has used the network
+			return sb, err
+		}
+	}
+}
+
+func (s *Service) createOnce(ctx context.Context, p tenant.Principal, req Request, from origin) (_ store.Sandbox, err error) {
 	if from.contract.Network, err = s.acceptNetwork(p.Tenant, from.contract.Network); err == nil {
 		err = first(s.secrets.Check(ctx, p, from.contract), s.checkMeters(from.contract, from.layers))
 	}
@@ -246,9 +191,9 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 	}
 	sb := store.Sandbox{
 		ID: ident.New(), Tenant: p.Tenant, Name: req.Name, State: store.Starting, Epoch: 1, Revision: 1,
-		Node: s.nodeID, Image: from.image, Build: from.build, Contract: from.contract, Labels: req.Labels, Echo: req.Echo, Lease: req.Lease,
-		Step: store.Step{Capture: cmp.Or(from.snapshot.Capture, from.warm)}, Parent: from.snapshot.Parent,
-		IdempotencyKey: req.IdempotencyKey, RequestHash: req.hash(), CreatedAt: store.Now(),
+		Image: from.image, Build: from.build, Contract: from.contract, Labels: req.Labels, Echo: req.Echo, Lease: req.Lease,
+		Step: store.Step{Capture: from.snapshot.Capture, Replica: s.fleet.Self.Session}, Parent: from.snapshot.Parent,
+		IdempotencyKey: req.IdempotencyKey, RequestHash: req.hash(),
 		Lineage: p.Lineage, Ancestry: from.snapshot.Ancestry, Family: from.snapshot.Ancestry.Family, Watched: from.contract.Budget.Metered() || from.layers.Budgeted(),
 	}
 	event := store.Event{Type: "sandbox.created", Actor: p.Actor, Fields: map[string]string{"template": sb.Contract.Template, "build": sb.Build, "image": sb.Image}}
@@ -274,20 +219,13 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 		setup.Env["FORKPEN_BUILD_ID"] = sb.Build
 	}
 
-	start, volumes, err := s.startRequest(ctx, sb, setup)
-	if err == nil {
-		err = s.checkKeyBudgets(ctx, sb.Tenant, from.layers, nil)
-	}
-	if err == nil {
-		sb, err = s.store.AddSandbox(ctx, store.Change{Sandbox: sb, Event: event, Due: sb.CreatedAt.Add(startLease), Admit: admission(sb, from.layers)}, setup, volumes)
-	}
+	sb, start, err := s.admit(ctx, sb, req, from, setup, event)
 	if errors.Is(err, store.ErrExists) || errors.Is(err, store.ErrReference) {
 		return sb, errAgain
 	} else if err != nil {
 		return sb, err
 	}
-	start.NewDisk, start.Capture, start.Memory = sb.Disk != "", sb.Step.Capture, from.memory
-	start.Shared, start.Alone = from.warm != "", req.Build != nil
+	start.Alone = req.Build != nil
 	if from.snapshot.ID == "" {
 		start.Setup.Hook = "" // its first start is no waking
 	}
@@ -299,14 +237,16 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 		if now, _ := s.store.Sandbox(ctx, sb.ID); now.Cause != "" {
 			err = endedError(now)
 		} else if start.Shared && (fault.Unrestorable.Has(err) || fault.Damaged.Has(err)) {
-			s.dropWarm(ctx, from.warm, err)
+			s.dropWarm(ctx, start.Capture, err)
 			err = errCold
 		} else if from.snapshot.ID != "" {
 			err = s.explainSnapshot(ctx, from.snapshot, err)
 		}
-		if err := s.abandon(ctx, sb); err != nil {
-			s.log.Error("clear away a failed create", "sandbox", sb.ID, "err", err)
-		}
+		_ = s.persist("clear away the failed create of sandbox "+sb.ID, func() error {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), taskLease)
+			defer cancel()
+			return s.abandon(ctx, sb)
+		})
 		return sb, err
 	}
 	// A ceiling may have come down while its template was made ready, when there was no record to narrow.
@@ -316,7 +256,7 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 			return running, err
 		}
 	}
-	if !from.memory && req.Build == nil {
+	if !start.Memory && req.Build == nil {
 		if err := s.session(running, serverActor).awaitReady(ctx, setup, io.Discard); err != nil {
 			_, _ = s.end(context.WithoutCancel(ctx), running, serverActor, contract.GuestFault, "its template's start command did not become ready")
 			return running, err
@@ -328,6 +268,43 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 	return running, nil
 }
 
+// admit records a new sandbox on a node, and returns what that is to be asked.
+func (s *Service) admit(ctx context.Context, blank store.Sandbox, req Request, from origin, setup store.Setup, event store.Event) (sb store.Sandbox, start *nodev1.StartRequest, _ error) {
+	want := wantOf(blank)
+	if want.On, want.Near, want.Siblings = req.on, from.snapshot.Node, from.siblings; from.memory {
+		want.Machine = from.snapshot.Machine
+	}
+	err := s.place(ctx, blank.Tenant, blank.Contract.Mounts, &want, func(at fleet.Spot) (err error) {
+		if sb = blank; from.warm != nil {
+			sb.Step.Capture, err = s.warmFor(ctx, *from.warm, sb.Contract.Resources, at)
+		} else if from.share != nil && at.Node != from.snapshot.Node && from.share() != nil {
+			if want.On == "" && len(sb.Contract.Mounts) == 0 {
+				want.On = from.snapshot.Node
+				return store.ErrFull
+			}
+			err = from.share()
+		}
+		var volumes []string
+		if sb.Node, sb.CreatedAt = at.Node, store.Now(); err == nil {
+			start, volumes, err = s.startRequest(ctx, sb, setup)
+		}
+		if err == nil {
+			err = s.checkKeyBudgets(ctx, sb.Tenant, from.layers, nil)
+		}
+		if err == nil {
+			c := store.Change{Sandbox: sb, Event: event, Due: sb.CreatedAt.Add(startLease), Admit: admission(sb, from.layers)}
+			sb, err = s.store.AddSandbox(ctx, s.reserving(c, sb.Contract.Mounts), setup, volumes)
+		}
+		return err
+	})
+	if err != nil {
+		return sb, nil, err
+	}
+	start.Shared = from.warm != nil && sb.Step.Capture != ""
+	start.NewDisk, start.Capture, start.Memory, start.Policy.Revision = sb.Disk != "", sb.Step.Capture, from.memory || start.Shared, sb.History.Revision
+	return sb, start, nil
+}
+
 var errDraining = fault.Unavailable.Errorf("the server is shutting down")
 
 func (s *Service) start(ctx context.Context, sb store.Sandbox, req *nodev1.StartRequest, timeout time.Duration) (store.Sandbox, error) {
@@ -337,13 +314,13 @@ func (s *Service) start(ctx context.Context, sb store.Sandbox, req *nodev1.Start
 	} else if err := s.checkHalts(ctx, sb); err != nil { // and the same for a halt
 		return sb, err
 	}
-	started, err := s.node.Start(ctx, req)
+	started, err := s.on(sb).Start(ctx, req)
 	if err != nil {
 		return sb, err
 	}
 	sb.State, sb.Step, sb.Pooled, sb.LimitsEnforced, sb.Quota = store.Running, store.Step{}, started.Pooled, started.LimitsEnforced, started.Quota
 	sb.StartedAt = store.Now()
-	sb.History.Runtime, sb.History.Unlimited = started.Runtime, !started.LimitsEnforced
+	sb.History.Runtime, sb.History.Machine, sb.History.Unlimited = started.Runtime, started.Machine, !started.LimitsEnforced
 	sb.Since, sb.Deadline = sb.StartedAt, budgetEnd(sb)
 	if timeout > 0 {
 		sb.Deadline = capped(sb, sb.StartedAt.Add(timeout))
@@ -374,8 +351,8 @@ func (s *Service) abandon(ctx context.Context, sb store.Sandbox) error {
 		}
 		err = nil
 	}
-	if err = errors.Join(err, s.node.Destroy(ctx, ref(sb))); err != nil {
+	if err = errors.Join(err, s.on(sb).Destroy(ctx, ref(sb))); err != nil {
 		return err
 	}
-	return s.collector.Release(ctx, collect.Disk(sb.Disk), collect.Capture(sb.Step.Capture))
+	return s.collector.Release(ctx, sb.Node, collect.Disk(sb.Disk), collect.Capture(sb.Step.Capture))
 }

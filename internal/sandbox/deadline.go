@@ -64,16 +64,26 @@ func KeptUntil(sb store.Sandbox) time.Time {
 
 // due is when a sandbox at rest next needs looking at, or zero.
 func due(sb store.Sandbox) time.Time {
+	if moving(sb) {
+		return store.Now()
+	}
+	return expiry(sb)
+}
+
+// expiry is when its time is up, or zero.
+func expiry(sb store.Sandbox) time.Time {
 	if kept := KeptUntil(sb); !kept.IsZero() && (sb.Deadline.IsZero() || kept.Before(sb.Deadline)) {
 		return kept
 	}
 	return sb.Deadline
 }
 
-// expire acts on a sandbox at rest whose time has come, unless that was just moved.
+// expire acts on a sandbox at rest whose time has come, unless that was just moved, or that is on its way to another node.
 func (s *Service) expire(ctx context.Context, sb store.Sandbox) (err error) {
-	at, then := due(sb), sb.Contract.State.OnTimeout
-	if at.IsZero() || at.After(store.Now()) {
+	at, then := expiry(sb), sb.Contract.State.OnTimeout
+	if early := at.IsZero() || at.After(store.Now()); early && moving(sb) {
+		return s.finishMove(ctx, sb)
+	} else if early {
 		return nil
 	}
 	detail := "its timeout passed"
@@ -89,7 +99,7 @@ func (s *Service) expire(ctx context.Context, sb store.Sandbox) (err error) {
 			_, err = s.finish(ctx, sb)
 		}
 	case asleep(sb):
-		sb.Deadline = budgetEnd(sb)
+		sb.Deadline, sb.Step = budgetEnd(sb), store.Step{}
 		_, err = s.apply(ctx, store.Change{Sandbox: sb, Event: store.Event{Type: "sandbox.deadline", Actor: serverActor}, Due: due(sb)})
 	default:
 		if sb, err = s.apply(ctx, sleeping(sb, serverActor, then == contract.Pause, detail, store.Step{Untimed: true, Overdue: true}, store.Now().Add(taskLease))); err == nil {

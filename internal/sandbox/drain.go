@@ -24,7 +24,7 @@ func (s *Service) Drain(ctx context.Context, p tenant.Principal, discard bool) (
 	const why = "the server was shut down"
 	s.draining.Store(true)
 	var mu sync.Mutex
-	awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
+	awake, err := s.store.AwakeSandboxes(ctx, s.fleet.Only(), "")
 	if err == nil {
 		err = each(awake, func(sb store.Sandbox) (err error) {
 			if over(sb) || sb.State == store.Starting || discard && sb.Disk == "" {

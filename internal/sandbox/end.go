@@ -109,7 +109,7 @@ func (s *Service) end(ctx context.Context, sb store.Sandbox, actor string, cause
 // the sandbox's own files go first, since they may be what fills it.
 func (s *Service) applyEnding(ctx context.Context, c store.Change) (store.Sandbox, error) {
 	sb, err := s.apply(ctx, c)
-	if fault.DiskFull.Has(err) && s.node.Destroy(ctx, ref(c.Sandbox)) == nil {
+	if fault.DiskFull.Has(err) && s.on(c.Sandbox).Destroy(ctx, ref(c.Sandbox)) == nil {
 		sb, err = s.apply(context.WithoutCancel(ctx), c)
 	}
 	return sb, err
@@ -143,11 +143,13 @@ func (s *Service) finishOnce(ctx context.Context, sb store.Sandbox) (_ store.San
 	if err = s.collector.Note("clear away sandbox "+sb.ID, s.destroyGuests(ctx, sb)); err == nil {
 		if s.collector.Held() && sb.Capture+sb.Disk != "" {
 			last.Fields[evidence.FieldLeft] = "a backup was being made, and its files go when that is done"
+		} else if s.fleet.Lost(sb.Node) {
+			last.Fields[evidence.FieldLeft] = "its node is lost, and what that has of it goes if it comes back"
 		}
 		err = s.collector.ReleaseSandbox(ctx, sb)
 	}
 	if err != nil {
-		return sb, fault.Unavailable.Errorf("sandbox %s is not cleaned up yet, and the server will keep trying: %w", sb.ID, err)
+		return sb, fault.Unavailable.Retryf(fault.RetryAfter(err), "sandbox %s is not cleaned up yet, and the server will keep trying: %w", sb.ID, err)
 	}
 	s.closeEvidence(ctx, sb, last.Fields)
 	next := sb
@@ -168,9 +170,9 @@ func (s *Service) finishOnce(ctx context.Context, sb store.Sandbox) (_ store.San
 }
 
 func (s *Service) destroyGuests(ctx context.Context, sb store.Sandbox) error {
-	err := s.node.Destroy(ctx, ref(sb))
+	err := s.on(sb).Destroy(ctx, ref(sb))
 	if err == nil && sb.Step.Epoch != 0 {
-		err = s.node.Destroy(ctx, stepRef(sb))
+		err = s.on(sb).Destroy(ctx, stepRef(sb))
 	}
 	return err
 }

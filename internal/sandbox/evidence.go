@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/evidence"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/receipt"
 	"github.com/forkpen/forkpen/internal/redact"
 	"github.com/forkpen/forkpen/internal/store"
@@ -54,8 +55,12 @@ func (s *Service) introduce(ctx context.Context, sb store.Sandbox, actor, kind s
 }
 
 // record adds an event on something that has happened, so it cannot refuse it, and does not wait.
+// In a cluster it does, since the caller's next request may have another replica end the sandbox.
 func (s *Session) record(kind, actor string, fields map[string]string) {
 	s.service.store.AddEventLater(s.Sandbox.ID, store.Event{Type: kind, Actor: actor, Fields: fields})
+	if s.service.fleet.Clustered() && kind != "command.started" { // which its end follows
+		_ = s.service.store.FlushEvents() // or else it is with the next
+	}
 }
 
 // Record is record of what the session's caller has brought about.
@@ -109,7 +114,7 @@ const followEvery = 100 * time.Millisecond
 func (s *Service) StreamEvents(ctx context.Context, p tenant.Principal, idOrName string, after int64, follow bool, send func([]store.Event) error) error {
 	sb, err := s.find(ctx, p, tenant.Read, idOrName)
 	if err == nil && !over(sb) {
-		_ = s.node.Flush(ctx) // what is not recorded yet comes later
+		_ = s.on(sb).Flush(ctx) // what is not recorded yet comes later
 	}
 	for err == nil {
 		ended := sb.State == store.Ended
@@ -140,21 +145,44 @@ func (s *Service) collectFiles(ctx context.Context, sb store.Sandbox) error {
 		}
 	}
 	req := &nodev1.InspectRequest{Ref: ref(sb), Shape: shapeOf(sb), Disk: sb.Disk, Capture: sb.LastCapture()}
-	err := s.evidence.Collect(ctx, sb, func(read func(io.Reader) error) error { return s.node.Inspect(ctx, req, read) })
+	err := s.evidence.Collect(ctx, sb, func(read func(io.Reader) error) error { return s.inspect(ctx, sb, req, read) })
 	if fault.DiskFull.Has(err) {
 		return nil // its own files may be what fills the disk; the receipt says that they were not read
 	}
 	return err
 }
 
+// inspect has any node read the files of a sandbox that is in the bucket.
+func (s *Service) inspect(ctx context.Context, sb store.Sandbox, req *nodev1.InspectRequest, read func(io.Reader) error) error {
+	if sb.Disk != "" && (sb.Node == "" || sb.Step.Archived) {
+		c, err := s.copyOf(ctx, sb)
+		if req.DiskFrom = c.Capture; err != nil {
+			return err
+		}
+	}
+	if sb.Node != "" {
+		return s.on(sb).Inspect(ctx, req, read)
+	}
+	return s.place(ctx, sb.Tenant, nil, &fleet.Want{Image: sb.Image}, func(at fleet.Spot) error { return s.fleet.Node(at.Node).Inspect(ctx, req, read) })
+}
+
+// followed reports whether the end of a command of an ending sandbox's may be about to be recorded, here or by another replica.
+func (s *Service) followed(ctx context.Context, sb store.Sandbox, waited time.Duration) bool {
+	if here := s.following.any(sb.ID); here || !s.fleet.Clustered() || waited > 100*time.Millisecond || sb.Capture != "" {
+		return here
+	}
+	n, _ := s.store.CountEvents(ctx, sb.ID)
+	return n["command.requested"] > n["command.failed"]+n["command.ended"]+n[store.EventSucceeded]
+}
+
 // closeEvidence brings in all that is still on its way, before a sandbox's last event. None of it may keep the sandbox from ending.
 func (s *Service) closeEvidence(ctx context.Context, sb store.Sandbox, last map[string]string) {
 	// Those who follow its commands learn at once that it has ended, unless their own client has stalled.
-	for wait := time.Millisecond / 4; wait < time.Second && s.following.any(sb.ID); wait *= 2 {
+	for wait := time.Millisecond / 4; wait < time.Second && s.followed(ctx, sb, wait); wait *= 2 {
 		time.Sleep(wait)
 	}
 	_ = s.approvals.Withdraw(ctx, store.ApprovalFilter{Sandbox: sb.ID})
-	if err := errors.Join(s.node.Flush(ctx), s.store.FlushEvents()); err != nil {
+	if err := errors.Join(s.on(sb).Flush(ctx), s.store.FlushEvents()); err != nil {
 		last[evidence.FieldLost] = "its last events or its last usage could not be stored"
 	}
 	kept, _ := s.Kept(ctx, tenant.Acting(sb.Tenant, serverActor), sb)
@@ -173,7 +201,7 @@ func (s *Service) Receipt(ctx context.Context, p tenant.Principal, idOrName stri
 		return nil, err
 	} else if !over(sb) {
 		return nil, fault.Conflict.Errorf("sandbox %s is %s, and gets its receipt when it ends; `forkpen rm` ends it, and `forkpen logs` shows its evidence so far", sb.ID, sb.State)
-	} else if sb.Node != s.nodeID && sb.State == store.Ending {
+	} else if !s.fleet.Reaches(sb.Node) && sb.State == store.Ending {
 		return nil, fault.Unavailable.Retryf(time.Second, "sandbox %s is being cleared away; try again", sb.ID)
 	}
 	ended, err := s.finish(ctx, sb)
@@ -214,7 +242,7 @@ func (s *Service) findEnded(ctx context.Context, p tenant.Principal, action tena
 	sb, err := s.find(ctx, p, action, idOrName)
 	if err == nil && !over(sb) {
 		err = fault.Conflict.Errorf("sandbox %s is %s, and its artifacts are collected when it ends; until then, `forkpen cp` gets its files", sb.ID, sb.State)
-	} else if err == nil && sb.Node != s.nodeID {
+	} else if err == nil && !s.fleet.Reaches(sb.Node) {
 		err = fault.Unsupported.Errorf("sandbox %s was on another machine; ask that one's server", sb.ID)
 	} else if err == nil {
 		_, _ = s.finish(ctx, sb) // what it has by then is listed
@@ -234,9 +262,11 @@ func (s *Service) OpenArtifact(ctx context.Context, p tenant.Principal, idOrName
 	} else if err != nil {
 		return nil, err
 	}
-	f, err := os.Open(s.templates.Blobs.Path(a.Blob))
-	if err != nil {
+	f, err := s.templates.Blobs.Open(ctx, a.Blob)
+	if errors.Is(err, blob.ErrDamaged) {
 		return nil, fault.Damaged.Errorf("the artifact is missing from the server's disk: %w", err)
+	} else if err != nil {
+		return nil, err
 	}
 	return f, nil
 }
@@ -277,7 +307,7 @@ func (s *Service) ModelCalls(ctx context.Context, p tenant.Principal, id string,
 	sb, err := s.find(ctx, p, tenant.Read, id)
 	if err != nil || len(sb.Contract.Evidence.ModelHosts) == 0 {
 		return nil, err
-	} else if err := s.node.Flush(ctx); err != nil {
+	} else if err := s.on(sb).Flush(ctx); err != nil {
 		return nil, err
 	}
 	return s.store.EventsOfType(ctx, sb.ID, EventModelCalled, since, limit)

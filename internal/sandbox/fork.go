@@ -57,12 +57,13 @@ func (s *Service) Fork(ctx context.Context, p tenant.Principal, idOrName string,
 	if err != nil {
 		return nil, err
 	}
-	defer s.dropSnapshot(context.WithoutCancel(ctx), snap.ID) //nolint:errcheck // or else it expires
+	defer s.dropSnapshot(context.WithoutCancel(ctx), snap) //nolint:errcheck // or else it expires
 	s.session(source, p.Actor).record("sandbox.forked", p.Actor, map[string]string{"count": fmt.Sprint(o.Count), "memory": fmt.Sprint(snap.Memory)})
 	from, err := fromSnapshot(snap, req, layers)
 	if err != nil {
 		return nil, err
 	}
+	from.share, from.siblings = sync.OnceValue(func() error { return s.share(ctx, snap) }), map[string]int{}
 	forks := make([]Fork, o.Count)
 	var wg sync.WaitGroup
 	for i := range forks {

@@ -69,11 +69,19 @@ func (s *Service) enforceHalts(ctx context.Context) error {
 	if s.halting.Unlock(); len(list) == 0 {
 		return err
 	}
-	awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
-	for _, sb := range awake {
-		if i := slices.IndexFunc(list, func(h store.Halt) bool { return halts(h, sb) }); i >= 0 && sb.State == store.Running {
-			s.stopLater(sb, list[i].Actor, contract.Halted, describeHalt(list[i]))
+	seen := map[string]bool{}
+	for _, h := range list {
+		if seen[h.Tenant] {
+			continue
 		}
+		seen[h.Tenant] = true
+		awake, failure := s.store.AwakeSandboxes(ctx, s.fleet.Only(), h.Tenant)
+		for _, sb := range awake {
+			if i := slices.IndexFunc(list, func(h store.Halt) bool { return halts(h, sb) }); i >= 0 && sb.State == store.Running && s.fleet.Tends(sb.Node) {
+				s.stopLater(sb, list[i].Actor, contract.Halted, describeHalt(list[i]))
+			}
+		}
+		err = first(err, failure)
 	}
 	return err
 }
@@ -110,7 +118,7 @@ func (s *Service) aim(ctx context.Context, p tenant.Principal, h *store.Halt) er
 	return fault.Invalid.Errorf("a halt is for a sandbox, a label, a key, a tenant or all, not %.40q", h.Scope)
 }
 
-// Halt turns the kill switch on, and returns the sandboxes here that were awake, once none is.
+// Halt turns the kill switch on, and returns the sandboxes that were awake, once none is.
 func (s *Service) Halt(ctx context.Context, p tenant.Principal, scope, value, reason string) (h store.Halt, stopped []string, err error) {
 	h = store.Halt{ID: ident.New(), Scope: scope, Value: value, Reason: reason, Actor: p.Actor, CreatedAt: store.Now()}
 	if len(reason) > 300 || plain.Text(reason) != reason {
@@ -129,13 +137,13 @@ func (s *Service) Halt(ctx context.Context, p tenant.Principal, scope, value, re
 	}
 	s.log.Warn("the kill switch is on", "halt", h.ID, "tenant", h.Tenant, "scope", h.Scope, "actor", h.Actor)
 	stopped, err = carryOut(ctx, s, func(ctx context.Context) (ids []string, _ error) {
-		awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
+		awake, err := s.store.AwakeSandboxes(ctx, s.fleet.Only(), h.Tenant)
 		s.halting.Unlock()
 		awake = slices.DeleteFunc(awake, func(sb store.Sandbox) bool { return !halts(h, sb) })
 		var cutting sync.WaitGroup
 		for _, sb := range awake {
-			// One that boots is cut when it has, and must not hold up the rest.
-			if sb.State == store.Running {
+			// One that boots is cut when it has, and must not hold up the rest. Nor must a node that is slow.
+			if sb.State == store.Running && !s.fleet.Clustered() {
 				s.cutNetwork(ctx, sb)
 			} else {
 				cutting.Go(func() { s.cutNetwork(ctx, sb) })

@@ -22,7 +22,7 @@ const exactPaths = 12
 // that it has reached, as YAML. With hostsOnly, no rule has methods or paths.
 func (s *Service) Learn(ctx context.Context, p tenant.Principal, idOrName string, hostsOnly bool) (string, error) {
 	sb, err := s.find(ctx, p, tenant.Read, idOrName)
-	if err = first(err, s.node.Flush(ctx)); err != nil {
+	if err = first(err, s.on(sb).Flush(ctx)); err != nil {
 		return "", err
 	}
 	t, err := s.store.Traffic(ctx, sb.ID, 0, 2*maxLoggedHosts)

@@ -60,11 +60,11 @@ func (s *Service) policy(ctx context.Context, sb store.Sandbox) (*nodev1.Policy,
 	if err := first(denyErr, proxyErr, allowErr); err != nil {
 		s.log.Warn("a sandbox has less network than its contract allows", "sandbox", sb.ID, "err", err)
 	}
-	p := &nodev1.Policy{Revision: sb.Revision, HasSecrets: hasSecrets(sb.Contract), Own: sb.Tenant == tenant.BuiltIn, ModelHosts: sb.Contract.Evidence.ModelHosts}
+	p := &nodev1.Policy{Revision: sb.History.Revision, HasSecrets: hasSecrets(sb.Contract), Own: sb.Tenant == tenant.BuiltIn, ModelHosts: sb.Contract.Evidence.ModelHosts}
 	p.Git, _ = json.Marshal(git) // has no value that fails
 	var err error
 	if p.Network, err = json.Marshal(n); err == nil && sb.State != store.Starting {
-		_ = s.node.Flush(ctx) // its last guest's may not be recorded yet; a full disk must not keep it from waking
+		_ = s.on(sb).Flush(ctx) // its last guest's may not be recorded yet; a full disk must not keep it from waking
 		var t store.Traffic
 		t, err = s.store.Traffic(ctx, sb.ID, 0, 0)
 		p.Used, p.Sent = t.Sent+t.Received, t.Sent
@@ -116,19 +116,21 @@ func (s *Service) addNetwork(setup *nodev1.Setup, c contract.Contract) {
 func (s *Service) cutNetwork(ctx context.Context, sb store.Sandbox) {
 	closed, _ := json.Marshal(contract.Network{}.WithDefaults()) // has no value that fails
 	for _, guest := range []*nodev1.Ref{ref(sb), stepRef(sb)} {
-		_ = s.node.SetPolicy(ctx, guest, &nodev1.Policy{Revision: math.MaxInt64, Network: closed}) // it fails only if there is no such guest
+		_ = s.on(sb).SetPolicy(ctx, guest, &nodev1.Policy{Revision: math.MaxInt64, Network: closed}) // there is no such guest, or its node is away and about to freeze it
 	}
 }
 
 // enforce gives a running sandbox's node its policy, and goes on trying if that fails.
 func (s *Service) enforce(sb store.Sandbox) error {
-	return s.persist("enforce the network policy of sandbox "+sb.ID, func() error {
-		policy, err := s.policy(s.ctx, sb)
-		if err != nil {
-			return err
-		}
-		return s.node.SetPolicy(s.ctx, ref(sb), policy)
-	})
+	return s.persist("enforce the network policy of sandbox "+sb.ID, func() error { return s.enforceOnce(s.ctx, sb) })
+}
+
+func (s *Service) enforceOnce(ctx context.Context, sb store.Sandbox) error {
+	policy, err := s.policy(ctx, sb)
+	if err != nil {
+		return err
+	}
+	return s.on(sb).SetPolicy(ctx, ref(sb), policy)
 }
 
 // A NetworkChange is applied in the order of its fields.

@@ -1,11 +1,16 @@
 package sandbox
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash"
+	"math/rand/v2"
+	"slices"
+	"time"
 
+	"github.com/forkpen/forkpen/internal/store"
 	guestv1 "github.com/forkpen/forkpen/proto/forkpen/guest/v1"
 )
 
@@ -64,8 +69,16 @@ const maxCatchUp = 64 << 20
 // Its output is read only then, so that one which never stops printing costs the server nothing.
 func (s *Session) recordEndOf(cmd *guestv1.Command, sum *outputSum) {
 	quiet, ctx := s.background(), s.service.ctx
-	s.service.following.add(s.Sandbox.ID, 1)
-	defer s.service.following.add(s.Sandbox.ID, -1)
+	if s.standIn {
+		key := standInKey{run{s.Sandbox.ID, s.Sandbox.Epoch}, cmd.Id}
+		if _, has := s.service.standingIn.LoadOrStore(key, nil); has {
+			return
+		}
+		defer s.service.standingIn.Delete(key)
+	} else {
+		s.service.following.add(s.Sandbox.ID, 1)
+		defer s.service.following.add(s.Sandbox.ID, -1)
+	}
 	var end Chunk
 	p, err := quiet.Attach(ctx, cmd.Id, &guestv1.Follow{NoOutput: true})
 	if err == nil {
@@ -93,5 +106,30 @@ func (s *Session) recordEndOf(cmd *guestv1.Command, sum *outputSum) {
 			}
 		}
 	}
-	s.recordExit(cmd, *end.Exit, sum, last)
+	if !s.standIn || s.unrecorded(ctx, cmd) {
+		s.recordExit(cmd, *end.Exit, sum, last)
+	}
+}
+
+type standInKey struct {
+	run
+	command uint64
+}
+
+// standIn follows a sandbox's commands, in case the replica that did has gone.
+func (s *Service) standIn(sb store.Sandbox) {
+	session := s.session(sb, serverActor)
+	session.standIn = true
+	session.followEarlier(s.ctx, time.Now())
+}
+
+// unrecorded gives any other replica time to record a command's end, and reports whether none has.
+func (s *Session) unrecorded(ctx context.Context, cmd *guestv1.Command) bool {
+	select {
+	case <-time.After(2*time.Second + rand.N(time.Second)):
+	case <-ctx.Done():
+		return false
+	}
+	ended, err := s.service.store.EventsOfType(ctx, s.Sandbox.ID, "command.ended", time.Now().Add(-time.Minute), maxPage)
+	return err == nil && !slices.ContainsFunc(ended, func(e store.Event) bool { return e.Fields["command"] == fmt.Sprint(cmd.Id) })
 }

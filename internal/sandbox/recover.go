@@ -14,54 +14,59 @@ import (
 	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
-// Recover makes the records and the machine agree after a restart, and starts
+// Recover makes the records and a single machine agree after a restart, and starts
 // the service's own work. It must come after the node's waiting reports, and
 // before any request.
 func (s *Service) Recover(ctx context.Context) error {
-	runs, err := s.node.List(ctx)
+	only := s.fleet.Only()
+	runs, err := s.fleet.Node(only).List(ctx, &nodev1.ListRequest{})
 	if err != nil {
 		return err
 	}
 	// Those that sleep need nothing, however many they are.
-	awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
+	awake, err := s.store.AwakeSandboxes(ctx, only, "")
 	if err != nil {
 		return err
 	}
-	type key struct {
-		sandbox string
-		epoch   int64
-	}
-	onNode := map[key]*nodev1.Run{}
+	onNode := map[run]*nodev1.Run{}
 	for _, r := range runs {
-		onNode[key{r.Ref.Sandbox, r.Ref.Epoch}] = r
+		onNode[runOf(r)] = r
 	}
 	unrecorded := maps.Clone(onNode)
 	for _, sb := range awake {
-		delete(unrecorded, key{sb.ID, sb.Epoch})
+		delete(unrecorded, run{sb.ID, sb.Epoch})
 	}
-	unfinished, unreadyErr := s.store.DropUnready(ctx, s.nodeID)
+	unfinished, unreadyErr := s.store.DropUnready(ctx, only)
 
 	// One sandbox that cannot be cleared away must not keep the server down.
 	err = first(
 		unreadyErr,
-		s.approvals.Withdraw(ctx, store.ApprovalFilter{Node: s.nodeID}),
-		each(slices.Collect(maps.Values(unrecorded)), func(r *nodev1.Run) error { return s.node.Destroy(ctx, r.Ref) }),
-		each(awake, func(sb store.Sandbox) error { return s.recoverOne(ctx, sb, onNode[key{sb.ID, sb.Epoch}]) }),
+		s.approvals.Withdraw(ctx, store.ApprovalFilter{Node: only}),
+		each(slices.Collect(maps.Values(unrecorded)), func(r *nodev1.Run) error { return s.fleet.Node(only).Destroy(ctx, r.Ref) }),
+		each(awake, func(sb store.Sandbox) error { return s.recoverOne(ctx, sb, onNode[run{sb.ID, sb.Epoch}]) }),
 	)
 	if err != nil {
 		s.log.Error("recover", "err", err)
 	}
-	s.wg.Go(func() { _ = s.collector.ReleaseSnapshots(s.ctx, unfinished) }) // which notes a failure, and tries again
+	s.wg.Go(func() { _ = s.collector.ReleaseSnapshots(s.ctx, only, unfinished) }) // which notes a failure, and tries again
+	s.Begin()
+	return ctx.Err()
+}
+
+// Begin starts the service's own work. In a cluster that is all there is to do as a replica starts.
+func (s *Service) Begin() {
 	s.wg.Go(s.runTasks)
 	s.wg.Go(s.watch)
 	s.wg.Go(func() { s.collector.Run(s.ctx) })
-	return ctx.Err()
+	if s.fleet.Clustered() {
+		s.wg.Go(func() { s.fleet.Run(s.ctx, s) })
+	}
 }
 
 // recoverOne takes a sandbox to a state of rest. run is nil if the node has no guest for it.
 func (s *Service) recoverOne(ctx context.Context, sb store.Sandbox, run *nodev1.Run) (err error) {
 	if sb.Echo[echoBuild] != "" && sb.State == store.Running {
-		_, err = s.end(ctx, sb, serverActor, contract.Deleted, "its build ended with the last server")
+		_, err = s.end(ctx, sb, serverActor, contract.Deleted, buildEnded)
 		return err
 	}
 	if run != nil && sb.State == store.Running {
@@ -110,7 +115,9 @@ func (s *Service) Report(ctx context.Context, nodeID string, reports []*nodev1.R
 	for _, r := range reports {
 		var change *store.Change
 		err := s.store.TakeReport(ctx, nodeID, r.Seq, r.Ref.GetSandbox(), func(sb store.Sandbox) (_ *store.Change, event *store.Event) {
-			change, event = reported(sb, r)
+			if sb.Node == nodeID {
+				change, event = reported(sb, r)
+			}
 			return change, event
 		})
 		if err != nil {

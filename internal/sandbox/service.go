@@ -24,8 +24,11 @@ import (
 
 	"github.com/forkpen/forkpen/internal/approval"
 	"github.com/forkpen/forkpen/internal/collect"
+	"github.com/forkpen/forkpen/internal/diskcopy"
 	"github.com/forkpen/forkpen/internal/evidence"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
+	"github.com/forkpen/forkpen/internal/flight"
 	"github.com/forkpen/forkpen/internal/ident"
 	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/preset"
@@ -58,11 +61,11 @@ type Config struct {
 	// Folders are those that the node lets sandboxes mount, and Limited says that it holds CPU and memory.
 	Folders []node.Folder
 	Limited bool
-	Node    node.Node
-	NodeID  string
-	// Runtime is what the node's new guests run under.
-	Runtime string
-	Log     *slog.Logger
+	Fleet   *fleet.Fleet
+	// In a cluster, disks are copied to the bucket each SaveEvery, if that is set, and what has slept for ArchiveAfter leaves its node.
+	Copies                  *diskcopy.Maker
+	SaveEvery, ArchiveAfter time.Duration
+	Log                     *slog.Logger
 	// ExtraRoots says that guests are given more certificates than the gateway's, as for a company's proxy.
 	ExtraRoots bool
 	// Warnings, if set, returns those of the rest of the server, for Status.
@@ -84,39 +87,44 @@ type Service struct {
 	approvals *approval.Service
 	folders   []node.Folder
 	limited   bool
-	node      node.Node
-	nodeID    string
-	runtime   string
+	fleet     *fleet.Fleet
+	copies    *diskcopy.Maker
 	log       *slog.Logger
 
-	extraRoots bool
-	warnings   func() []string
+	saveEvery, archiveAfter time.Duration
+	extraRoots              bool
+	warnings                func() []string
 
 	// ctx ends at Close, and with it every goroutine in wg.
 	ctx    context.Context
 	cancel context.CancelFunc
 	wg     sync.WaitGroup
 
-	draining  atomic.Bool
-	halting   sync.Mutex // held until a new halt knows its sandboxes, so that the watcher stops none of them first
-	changed   signal     // some sandbox's state has
-	tasks     alarm
-	attending sync.Map // by sandbox: nil while its task runs, and true if that is to run again
-	ingress   connections
-	following connections // by sandbox: the commands whose end is yet to be recorded
-	finishing singleflight.Group
-	entered   sync.Map // by sandbox, the last key that was found to be in its evidence
-	checking  sync.Map // by sandbox, while it is being stopped for a budget or a halt
-	warming   sync.Map // by warmKey: a channel that is closed once that is over
-	warmers   *semaphore.Weighted
+	draining   atomic.Bool
+	halting    sync.Mutex // held until a new halt knows its sandboxes, so that the watcher stops none of them first
+	changed    signal     // some sandbox's state has
+	tasks      alarm
+	attending  sync.Map // by sandbox: nil while its task runs, and true if that is to run again
+	ingress    connections
+	following  connections // by sandbox: the commands whose end is yet to be recorded
+	finishing  singleflight.Group
+	entered    sync.Map // by sandbox, the last key that was found to be in its evidence
+	checking   sync.Map // by sandbox, while it is being stopped for a budget or a halt
+	warming    sync.Map // by warmKey: a channel that is closed once that is over
+	warmers    *semaphore.Weighted
+	archiving  flight.Group
+	tidying    sync.Map // by node, while the collector is at it
+	readings   sync.Map // by node, for meterLazily
+	standingIn sync.Map // by standInKey
 }
 
-// New returns a service that does nothing by itself until Recover.
+// New returns a service that does nothing by itself until Recover or Begin.
 func New(c Config) *Service {
 	s := &Service{
-		store: c.Store, templates: c.Templates, volumes: c.Volumes, collector: c.Collector, tokens: c.Tokens, node: c.Node, nodeID: c.NodeID, log: c.Log,
+		store: c.Store, templates: c.Templates, volumes: c.Volumes, collector: c.Collector, tokens: c.Tokens, fleet: c.Fleet, log: c.Log,
 		tenants: c.Tenants, usage: c.Usage, evidence: c.Evidence, approvals: c.Approvals, folders: c.Folders, limited: c.Limited,
-		runtime: c.Runtime, secrets: c.Secrets, presets: c.Presets, extraRoots: c.ExtraRoots, warnings: c.Warnings, tasks: newAlarm(),
+		copies: c.Copies, saveEvery: c.SaveEvery, archiveAfter: c.ArchiveAfter,
+		secrets: c.Secrets, presets: c.Presets, extraRoots: c.ExtraRoots, warnings: c.Warnings, tasks: newAlarm(),
 		warmers: semaphore.NewWeighted(maxWarmers), ingress: connections{byID: map[string]int{}, most: maxIngress}, following: connections{byID: map[string]int{}, most: math.MaxInt},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -147,7 +155,7 @@ func (s *Service) find(ctx context.Context, p tenant.Principal, action tenant.Ac
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, tenant.ErrHidden) {
 		err = fault.NotFound.Errorf("there is no sandbox %.128q; `forkpen ls` lists them", idOrName)
 	}
-	if err == nil && action != tenant.Read && sb.Node != s.nodeID && sb.State != store.Ended {
+	if err == nil && action != tenant.Read && !s.fleet.Reaches(sb.Node) && sb.State != store.Ended {
 		err = fault.Unsupported.Errorf("sandbox %s is on another machine; ask that one's server", sb.ID)
 	}
 	if err != nil {

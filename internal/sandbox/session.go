@@ -30,11 +30,13 @@ type Session struct {
 
 	service *Service
 	actor   string
+	standIn bool // another replica may be following the same commands
 	quiet   bool // it is the server's own, and neither wakes the sandbox nor keeps it awake
 
 	mu     sync.Mutex
 	ref    *nodev1.Ref
-	opened bool // it is bound to that guest
+	node   string // the one that has that guest
+	opened bool   // it is bound to that guest
 }
 
 // Enter opens a session on a sandbox, and wakes it if its contract allows that. It waits while another has taken that over.
@@ -61,7 +63,9 @@ func (s *Service) Enter(ctx context.Context, p tenant.Principal, idOrName string
 // stillRunning is awake for a caller that is only to look.
 func (s *Service) stillRunning(ctx context.Context, sb store.Sandbox) (store.Sandbox, error) {
 	sb, err := s.settled(ctx, sb)
-	if err == nil && sb.State != store.Running {
+	if err == nil && moving(sb) {
+		return s.awake(ctx, sb, serverActor)
+	} else if err == nil && sb.State != store.Running {
 		err = fault.Asleep.Errorf("sandbox %s is %s, and looking at it does not wake it; `forkpen resume %[1]s` does", sb.ID, sb.State)
 	}
 	return sb, err
@@ -76,7 +80,7 @@ func (s *Service) enter(ctx context.Context, sb store.Sandbox, actor string) (*S
 }
 
 func (s *Service) session(sb store.Sandbox, actor string) *Session {
-	session := &Session{Sandbox: sb, service: s, actor: actor, ref: ref(sb)}
+	session := &Session{Sandbox: sb, service: s, actor: actor, ref: ref(sb), node: sb.Node}
 	session.Guest = guestclient.Client{Open: session.open, Broken: session.broken, Witness: session.witnessFiles}
 	return session
 }
@@ -84,7 +88,9 @@ func (s *Service) session(sb store.Sandbox, actor string) *Session {
 // background returns a quiet session on the same guest.
 func (s *Session) background() *Session {
 	other := s.service.session(s.Sandbox, serverActor)
-	other.quiet, other.ref = true, s.current()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	other.quiet, other.ref, other.node = true, s.ref, s.node
 	return other
 }
 
@@ -94,6 +100,14 @@ func (s *Session) current() *nodev1.Ref {
 	return s.ref
 }
 
+// on returns the node that has the current guest.
+func (s *Session) on() node.Node {
+	s.mu.Lock()
+	id := s.node
+	s.mu.Unlock()
+	return s.service.fleet.Node(id)
+}
+
 // open wakes a sandbox that went to sleep between Enter and the session's
 // first call. Later calls belong to the guest that the first one reached.
 func (s *Session) open(ctx context.Context) (wire.Stream, error) {
@@ -101,7 +115,7 @@ func (s *Session) open(ctx context.Context) (wire.Stream, error) {
 		s.mu.Lock()
 		at, first := s.ref, !s.opened && !s.quiet
 		s.mu.Unlock()
-		stream, err := s.service.node.Open(ctx, &nodev1.OpenRequest{Ref: at, Background: s.quiet})
+		stream, err := s.on().Open(ctx, &nodev1.OpenRequest{Ref: at, Background: s.quiet})
 		if err == nil || !first {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -116,7 +130,7 @@ func (s *Session) open(ctx context.Context) (wire.Stream, error) {
 			return nil, err
 		}
 		s.mu.Lock()
-		s.ref = ref(sb)
+		s.ref, s.node = ref(sb), sb.Node
 		s.mu.Unlock()
 	}
 }
@@ -124,7 +138,7 @@ func (s *Session) open(ctx context.Context) (wire.Stream, error) {
 // broken says why a call got no answer.
 func (s *Session) broken(ctx context.Context, err error) error {
 	grace := endGrace
-	if _, gone := s.service.node.Usage(ctx, s.current()); errors.Is(gone, node.ErrUnknown) {
+	if _, gone := s.on().Usage(ctx, s.current()); errors.Is(gone, node.ErrUnknown) {
 		grace = taskLease / 2 // the report of its end is on its way
 	}
 	ctx, cancel := context.WithTimeout(ctx, grace)
@@ -136,6 +150,8 @@ func (s *Session) broken(ctx context.Context, err error) error {
 		return fmt.Errorf("sandbox %s: %w; if it stays so, delete it", s.Sandbox.ID, err)
 	case over(sb):
 		return endedError(sb)
+	case sb.Step.Moving:
+		return fault.Asleep.Errorf("sandbox %s was moved to another node under the call; its commands go on there", sb.ID)
 	case sb.State == store.Pausing || sb.State == store.Paused:
 		return fault.Asleep.Errorf("sandbox %s was paused under the call; its commands go on when it is resumed", sb.ID)
 	case sb.State == store.Stopping || sb.State == store.Stopped:
@@ -146,7 +162,7 @@ func (s *Session) broken(ctx context.Context, err error) error {
 
 // runs reports whether the node has a sandbox's guest alive.
 func (s *Service) runs(ctx context.Context, sb store.Sandbox) bool {
-	_, err := s.node.Usage(ctx, ref(sb))
+	_, err := s.on(sb).Usage(ctx, ref(sb))
 	return !errors.Is(err, node.ErrUnknown)
 }
 
@@ -155,7 +171,7 @@ func (s *Session) Export(ctx context.Context, read func(io.Reader) error) error 
 	if err := s.Guest.Unbind(ctx); err != nil {
 		return err
 	}
-	return s.service.node.Export(ctx, s.current(), read)
+	return s.on().Export(ctx, s.current(), read)
 }
 
 // Samples returns all that is known of the sandbox's use over time.

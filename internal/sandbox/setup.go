@@ -55,7 +55,7 @@ func (s *Service) startRequest(ctx context.Context, sb store.Sandbox, setup stor
 			if err != nil {
 				return nil, nil, err
 			}
-			mount.Volume, volumes = v.ID, append(volumes, v.ID)
+			mount.Volume, volumes = v.Disk, append(volumes, v.ID)
 		}
 		req.Mounts = append(req.Mounts, mount)
 	}
@@ -75,7 +75,7 @@ func (s *Service) bind(ctx context.Context, sb store.Sandbox, waking bool) (hook
 		if !waking {
 			req.Setup.Hook = ""
 		}
-		res, err := s.node.Bind(ctx, req)
+		res, err := s.on(sb).Bind(ctx, req)
 		if err != nil && !s.runs(ctx, sb) {
 			err = node.ErrUnknown
 		}

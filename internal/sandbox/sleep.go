@@ -38,15 +38,22 @@ func (s *Service) Sleep(ctx context.Context, p tenant.Principal, idOrName string
 
 func (s *Service) sleep(ctx context.Context, sb store.Sandbox, actor, why string, o SleepOptions) (_ store.Sandbox, changed bool, err error) {
 	sb, err = s.whenSettled(ctx, sb, func(sb store.Sandbox) (_ store.Sandbox, err error) {
-		if changed = sb.State == store.Running || sb.State == store.Paused && !o.Memory; !changed {
-			return sb, nil
-		}
-		if sb.State == store.Paused {
+		switch {
+		case sb.State == store.Paused && !o.Memory:
+			changed = true
 			return s.dropMemory(ctx, sb, actor)
+		case moving(sb):
+			if sb.Step, sb.Detail, changed = (store.Step{}), why, true; o.Untimed {
+				sb.Deadline = budgetEnd(sb)
+			}
+			return s.apply(ctx, store.Change{Sandbox: sb, Event: store.Event{Type: "sandbox." + string(sb.State), Actor: actor}, Due: due(sb)})
+		case sb.State != store.Running:
+			return sb, nil
 		}
 		if sb, err = s.apply(ctx, sleeping(sb, actor, o.Memory, why, store.Step{Untimed: o.Untimed}, store.Now().Add(taskLease))); err != nil {
 			return sb, err
 		}
+		changed = true // also if its task is the one to finish that
 		return carryOut(ctx, s, func(ctx context.Context) (store.Sandbox, error) { return s.finishSleep(ctx, sb) })
 	})
 	return sb, changed, err
@@ -68,7 +75,7 @@ const diskFailed = "a disk of its lost writes or became read-only, because the s
 // lost is the change for a sandbox whose guest has ended by itself. A workspace keeps its files.
 func lost(sb store.Sandbox, cause contract.Cause, detail string) store.Change {
 	c := cutShort(sb, serverActor, cause, detail)
-	c.Lost = cause == contract.PlatformFault
+	c.Lost = cause.IsOurs()
 	return c
 }
 
@@ -92,9 +99,9 @@ func (s *Service) finishSleep(ctx context.Context, sb store.Sandbox) (_ store.Sa
 	if next.State = store.Stopped; sb.State == store.Pausing {
 		verb, next.State = "pause", store.Paused
 	}
-	saved, err := s.node.Save(ctx, &nodev1.SaveRequest{Ref: ref(sb), Capture: step.Capture, Memory: sb.State == store.Pausing, Sleep: true, IfIdle: step.IfIdle})
+	saved, err := s.on(sb).Save(ctx, &nodev1.SaveRequest{Ref: ref(sb), Capture: step.Capture, Memory: sb.State == store.Pausing, Sleep: true, IfIdle: step.IfIdle})
 	if err == nil {
-		if next.Saved, next.Capture, next.Step, next.Since = saved.Size, step.Capture, (store.Step{}), store.Now(); step.Untimed {
+		if next.Saved, next.Capture, next.Step, next.Since = saved.Size, step.Capture, (store.Step{Moving: step.Moving}), store.Now(); step.Untimed {
 			next.Deadline = budgetEnd(next)
 		}
 		event := store.Event{Type: "sandbox." + string(next.State), Actor: serverActor}
@@ -107,13 +114,13 @@ func (s *Service) finishSleep(ctx context.Context, sb store.Sandbox) (_ store.Sa
 		err = fault.Unavailable.Errorf("its guest ended while it was being saved")
 	}
 	err = fmt.Errorf("%s sandbox %s: %w", verb, sb.ID, err)
-	if ctx.Err() != nil || errors.Is(err, node.ErrUnfinished) {
+	if ctx.Err() != nil || errors.Is(err, node.ErrUnfinished) || errors.Is(err, node.ErrAway) {
 		return sb, err
 	}
 
-	c := lost(sb, contract.PlatformFault, "it ended while it was being saved")
+	c := s.vanished(sb, "it ended while it was being saved")
 	if step.Overdue && errors.Is(err, node.ErrRestless) {
-		c = sleeping(sb, serverActor, false, sb.Detail+", and "+node.ErrRestless.Error()+" for a pause", store.Step{Untimed: true}, store.Now())
+		c = sleeping(sb, serverActor, false, sb.Detail+", and "+node.ErrRestless.Error()+" for a pause", store.Step{Untimed: step.Untimed}, store.Now())
 	} else if s.runs(ctx, sb) {
 		next.State, next.Step, next.Detail = store.Running, store.Step{}, ""
 		c = store.Change{Sandbox: next, Event: store.Event{Type: "sandbox.awake", Actor: serverActor, Fields: map[string]string{"detail": err.Error()}}, Due: due(next)}
@@ -139,7 +146,7 @@ func (s *Service) finishSleep(ctx context.Context, sb store.Sandbox) (_ store.Sa
 
 // releaseIfHeld thaws a sandbox that an earlier server left frozen.
 func (s *Service) releaseIfHeld(sb store.Sandbox) {
-	runs, _ := s.node.List(s.ctx)
+	runs, _ := s.on(sb).List(s.ctx, &nodev1.ListRequest{})
 	for _, r := range runs {
 		if r.Held && r.Ref.Sandbox == sb.ID && r.Ref.Epoch == sb.Epoch {
 			s.wg.Go(func() { s.rebind(sb) })
@@ -150,14 +157,14 @@ func (s *Service) releaseIfHeld(sb store.Sandbox) {
 // dropMemory makes a paused sandbox a stopped one.
 func (s *Service) dropMemory(ctx context.Context, sb store.Sandbox, actor string) (store.Sandbox, error) {
 	unwanted := collect.Memory(sb.Capture)
-	if sb.State = store.Stopped; sb.Disk != "" {
+	if sb.State, sb.Step = store.Stopped, (store.Step{}); sb.Disk != "" {
 		unwanted, sb.Capture = collect.Capture(sb.Capture), ""
-	} else if files, err := s.node.Save(ctx, &nodev1.SaveRequest{Ref: ref(sb), Capture: sb.Capture}); err == nil {
+	} else if files, err := s.on(sb).Save(ctx, &nodev1.SaveRequest{Ref: ref(sb), Capture: sb.Capture}); err == nil {
 		sb.Saved = files.Size // they are saved already, so that has only measured them
 	}
 	sb, err := s.apply(ctx, store.Change{Sandbox: sb, Event: store.Event{Type: "sandbox.stopped", Actor: actor}, Due: due(sb), Sync: true})
 	if err == nil {
-		_ = s.collector.Release(context.WithoutCancel(ctx), unwanted) // which notes a failure, and tries again
+		_ = s.collector.Release(context.WithoutCancel(ctx), sb.Node, unwanted) // which notes a failure, and tries again
 	}
 	return sb, err
 }

@@ -49,7 +49,7 @@ func (s *Service) Snapshot(ctx context.Context, p tenant.Principal, idOrName str
 	}
 	layers, err := s.tenants.Layers(ctx, sb.Tenant, sb.Lineage)
 	asked := contract.Contract{State: contract.State{Keep: contract.Duration(o.Keep)}}
-	if err := first(err, layers.Refuse(asked, nil), s.checkSnapshotName(ctx, p, o.Name), s.tenants.CheckStorage(ctx, sb.Tenant, sb.Lineage)); err != nil {
+	if err := first(err, s.fleet.Accepts(), layers.Refuse(asked, nil), s.checkSnapshotName(ctx, p, o.Name), s.tenants.CheckStorage(ctx, sb.Tenant, sb.Lineage)); err != nil {
 		return snap, err
 	} else if sb, snap, err = s.capture(ctx, sb, p.Actor, o.Memory, false); err != nil {
 		return snap, err
@@ -61,15 +61,15 @@ func (s *Service) Snapshot(ctx context.Context, p tenant.Principal, idOrName str
 	}
 	event := store.Event{Type: "snapshot.taken", Actor: p.Actor, Fields: map[string]string{"snapshot": snap.ID, "name": o.Name, "memory": fmt.Sprint(o.Memory)}}
 	var renamed []string
-	if err = s.checkSnapshotName(ctx, p, o.Name); err == nil {
+	if err = first(s.share(s.ctx, snap), s.checkSnapshotName(ctx, p, o.Name)); err == nil {
 		renamed, err = s.store.FinishSnapshot(ctx, snap, sb.Epoch, event, layers.Admission(tenant.Need{Storage: true}))
 	}
 	if err != nil {
-		_ = s.dropSnapshot(ctx, snap.ID) // or else it expires
+		_ = s.dropSnapshot(ctx, snap) // or else it expires
 		return store.Snapshot{}, err
 	}
 	for i := 0; i < len(renamed) && o.Replace; i++ {
-		_ = s.dropSnapshot(ctx, renamed[i]) // or else it stays, with no name
+		_ = s.dropSnapshot(ctx, store.Snapshot{ID: renamed[i], Node: snap.Node}) // or else it stays, with no name
 	}
 	return snap, nil
 }
@@ -104,7 +104,7 @@ func (s *Service) capture(ctx context.Context, sb store.Sandbox, actor string, m
 			return sb, snap, err
 		}
 		snap = store.Snapshot{
-			ID: ident.New(), Tenant: sb.Tenant, Node: sb.Node, Sandbox: sb.ID, Parent: sb.Parent, Memory: memory,
+			ID: ident.New(), Tenant: sb.Tenant, Node: sb.Node, Machine: sb.History.Machine, Sandbox: sb.ID, Parent: sb.Parent, Memory: memory,
 			Image: sb.Image, Build: sb.Build, Contract: sb.Contract, CreatedAt: store.Now(), ExpiresAt: store.Now().Add(snapshotLease),
 			Lineage: sb.Lineage, Ancestry: store.Ancestry{Family: cmp.Or(sb.Family, sb.ID), Sandboxes: append([]string{sb.ID}, sb.Ancestry.Sandboxes[:min(len(sb.Ancestry.Sandboxes), maxAncestors-1)]...)},
 		}
@@ -117,11 +117,11 @@ func (s *Service) capture(ctx context.Context, sb store.Sandbox, actor string, m
 		if err == nil {
 			// It is not broken off if the caller leaves: the sentry would go on writing.
 			var saved *nodev1.SaveResponse
-			saved, err = s.node.Save(s.ctx, &nodev1.SaveRequest{Ref: ref(sb), Capture: snap.Capture, Memory: memory, Brief: brief})
+			saved, err = s.on(sb).Save(s.ctx, &nodev1.SaveRequest{Ref: ref(sb), Capture: snap.Capture, Memory: memory, Brief: brief})
 			if snap.Size = saved.GetSize(); err == nil {
 				return sb, snap, nil
 			}
-			_ = s.dropSnapshot(context.WithoutCancel(ctx), snap.ID) // or else it expires
+			_ = s.dropSnapshot(context.WithoutCancel(ctx), snap) // or else it expires
 		}
 		// Its guest may have gone meanwhile, to sleep or for good.
 		if !errors.Is(err, node.ErrUnknown) && !errors.Is(err, store.ErrNotFound) {
@@ -134,13 +134,26 @@ func (s *Service) capture(ctx context.Context, sb store.Sandbox, actor string, m
 	}
 }
 
-func (s *Service) dropSnapshot(ctx context.Context, id string) error {
-	captures, err := s.store.DeleteSnapshot(ctx, id)
+// share puts a snapshot where every node of a cluster can start it.
+func (s *Service) share(ctx context.Context, snap store.Snapshot) error {
+	if !s.fleet.Clustered() {
+		return nil
+	}
+	_, err := s.fleet.Node(snap.Node).Archive(ctx, &nodev1.ArchiveRequest{Capture: snap.Capture})
+	return err
+}
+
+// dropSnapshot needs only its ID and its node. A node that does not answer has its copy until it next does.
+func (s *Service) dropSnapshot(ctx context.Context, snap store.Snapshot) error {
+	if s.fleet.Clustered() && !slices.Contains(s.fleet.Present(), snap.Node) {
+		snap.Node = ""
+	}
+	captures, err := s.store.DeleteSnapshot(ctx, snap.ID)
 	if err != nil {
 		return err
 	}
-	if err := s.collector.ReleaseSnapshots(context.WithoutCancel(ctx), captures); err != nil {
-		return fault.Unavailable.Errorf("snapshot %s is deleted, but its files are not gone yet, and the server will keep trying: %w", id, err)
+	if err := s.collector.ReleaseSnapshots(context.WithoutCancel(ctx), snap.Node, captures); err != nil {
+		return fault.Unavailable.Errorf("snapshot %s is deleted, but its files are not gone yet, and the server will keep trying: %w", snap.ID, err)
 	}
 	return nil
 }
@@ -163,7 +176,7 @@ func (s *Service) GetSnapshot(ctx context.Context, p tenant.Principal, idOrName 
 // usableSnapshot is GetSnapshot for one that is to be started from or deleted.
 func (s *Service) usableSnapshot(ctx context.Context, p tenant.Principal, idOrName string) (store.Snapshot, error) {
 	snap, err := s.GetSnapshot(ctx, p, idOrName)
-	if err = first(err, tenant.Authorize(p, tenant.Run, p.Tenant)); err == nil && snap.Node != s.nodeID {
+	if err = first(err, tenant.Authorize(p, tenant.Run, p.Tenant)); err == nil && !s.fleet.Reaches(snap.Node) {
 		err = fault.Unsupported.Errorf("snapshot %s is on another machine; ask that one's server", snap.ID)
 	}
 	return snap, err
@@ -194,7 +207,7 @@ func (s *Service) DeleteSnapshot(ctx context.Context, p tenant.Principal, idOrNa
 	if err != nil {
 		return err
 	}
-	return s.dropSnapshot(ctx, snap.ID)
+	return s.dropSnapshot(ctx, snap)
 }
 
 // fromSnapshot holds the snapshot's own contract to the ceilings of whoever starts it.

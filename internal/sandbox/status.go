@@ -32,7 +32,7 @@ func (s *Service) samples(ctx context.Context, sb store.Sandbox, from, to time.T
 	if !to.IsZero() {
 		req.ToUnixNano = to.UnixNano()
 	}
-	list, err := s.node.Samples(ctx, req)
+	list, err := s.on(sb).Samples(ctx, req)
 	if errors.Is(err, node.ErrUnknown) {
 		err = nil // it does not run
 	}
@@ -51,12 +51,12 @@ func (s *Service) Survey(ctx context.Context, p tenant.Principal, idOrName strin
 	return s.session(sb, p.Actor).background().Guest.Survey(ctx)
 }
 
-// Status describes the machine.
+// Status describes the machine, or a cluster's nodes together.
 func (s *Service) Status(ctx context.Context, p tenant.Principal) (*nodev1.Status, error) {
 	if err := tenant.Authorize(p, tenant.Read, p.Tenant); err != nil {
 		return nil, err
 	}
-	status, err := s.node.Status(ctx)
+	status, err := s.fleet.Status(ctx)
 	if failures := s.collector.Failures(); err == nil && len(failures) > 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("%d clean-ups have failed, and are being tried again; `forkpen du` shows them", len(failures)))
 	}
@@ -72,9 +72,9 @@ func (s *Service) Health(ctx context.Context) (warnings []string, _ error) {
 	return status.GetWarnings(), err
 }
 
-// Census counts the machine's sandboxes, of every tenant, by state.
+// Census counts the sandboxes, of every tenant, by state.
 func (s *Service) Census(ctx context.Context) (map[store.State]int64, error) {
-	return s.store.CountSandboxes(ctx, s.nodeID)
+	return s.store.CountSandboxes(ctx, s.fleet.Only())
 }
 
 // A Load is what a running sandbox uses.
@@ -84,24 +84,34 @@ type Load struct {
 	Memory, Disk int64
 }
 
+func (s *Service) awakeAmong(ctx context.Context, tenantID string, ids []string) (awake []store.Sandbox, _ error) {
+	if len(ids) == 0 {
+		return s.store.AwakeSandboxes(ctx, s.fleet.Only(), tenantID)
+	}
+	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), maxPage) {
+		page, err := s.store.Sandboxes(ctx, tenantID, store.Filter{IDs: some, Limit: maxPage})
+		if awake = append(awake, page...); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(awake, func(sb store.Sandbox) bool { return !s.fleet.Reaches(sb.Node) }), nil
+}
+
 // Loads returns those of p's sandboxes, or of those among them that have these IDs. Asking is no use of one.
 func (s *Service) Loads(ctx context.Context, p tenant.Principal, ids ...string) (loads []Load, _ error) {
 	if err := tenant.Authorize(p, tenant.Read, p.Tenant); err != nil {
 		return nil, err
 	}
-	awake, err := s.store.AwakeSandboxes(ctx, s.nodeID)
+	awake, err := s.awakeAmong(ctx, p.Tenant, ids)
 	if err != nil {
 		return nil, err
-	}
-	if slices.Sort(ids); len(ids) > 0 {
-		awake = slices.DeleteFunc(awake, func(sb store.Sandbox) bool { _, wanted := slices.BinarySearch(ids, sb.ID); return !wanted })
 	}
 	var mu sync.Mutex
 	err = each(awake, func(sb store.Sandbox) error {
 		if sb.State != store.Running || tenant.AuthorizeMade(p, tenant.Read, sb.Tenant, sb.Lineage) != nil {
 			return nil
 		}
-		usage, err := s.node.Usage(ctx, ref(sb))
+		usage, err := s.on(sb).Usage(ctx, ref(sb))
 		if err != nil {
 			return ctx.Err() // it has only just ended
 		}

@@ -42,9 +42,12 @@ func (s *Service) runTasks() {
 	slots := make(chan struct{}, maxTasks)
 	for {
 		s.tasks.at.Store(math.MaxInt64)
-		due, err := s.store.NextDue(s.ctx, s.nodeID)
+		due, err := s.store.NextDue(s.ctx, s.fleet.Only())
 		now := store.Now()
 		wake := now.Add(idlePoll)
+		if s.fleet.Clustered() { // the replica that set the alarm may be gone
+			wake = now.Add(time.Second)
+		}
 		if err == nil && !due.IsZero() && due.Before(wake) {
 			wake = due
 		}
@@ -68,7 +71,7 @@ func (s *Service) runTasks() {
 }
 
 func (s *Service) claimTasks(now time.Time, slots chan struct{}) error {
-	ids, err := s.store.ClaimTasks(s.ctx, s.nodeID, now, taskLease, maxTasks)
+	ids, err := s.store.ClaimTasks(s.ctx, s.fleet.Only(), now, taskLease, maxTasks)
 	for _, id := range ids {
 		// One that is still being attended to is so again afterwards, and takes no second slot.
 		if _, busy := s.attending.Swap(id, true); busy {
@@ -86,6 +89,13 @@ func (s *Service) claimTasks(now time.Time, slots chan struct{}) error {
 		})
 	}
 	return first(err, s.ctx.Err())
+}
+
+// reschedule has a sandbox attended to after a time, unless its record has left a revision.
+func (s *Service) reschedule(ctx context.Context, id string, revision int64, after time.Duration) error {
+	due := store.Now().Add(after)
+	defer s.tasks.setBy(due)
+	return s.store.Reschedule(ctx, id, revision, due)
 }
 
 // attend does what a sandbox's state calls for once its task is due.

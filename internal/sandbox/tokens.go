@@ -40,10 +40,10 @@ func (s *Service) Tokens(ctx context.Context, p tenant.Principal, sb store.Sandb
 	return t, nil
 }
 
-// byID finds a live sandbox of any tenant, on this node. A name will not do: it can be guessed.
+// byID finds a live sandbox of any tenant. A name will not do: it can be guessed.
 func (s *Service) byID(ctx context.Context, id string) (store.Sandbox, error) {
 	sb, err := s.store.Sandbox(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && (over(sb) || sb.State == store.Starting || sb.Node != s.nodeID) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && (over(sb) || sb.State == store.Starting || !s.fleet.Reaches(sb.Node)) {
 		err = ErrNotRunning
 	}
 	return sb, err
@@ -54,9 +54,9 @@ func (s *Service) byID(ctx context.Context, id string) (store.Sandbox, error) {
 func (s *Service) Alive(ctx context.Context, id string) error {
 	sb, err := s.byID(ctx, id)
 	if err == nil && !atRest(sb) {
-		sb, err = s.awaitUntil(ctx, id, atRest)
+		sb, err = s.awaitRest(ctx, id)
 	}
-	if err == nil && (sb.State != store.Running || !s.runs(ctx, sb)) {
+	if err == nil && !moving(sb) && (sb.State != store.Running || !s.runs(ctx, sb)) {
 		err = ErrNotRunning
 	}
 	return err

@@ -108,8 +108,8 @@ func (s *Service) Traffic(ctx context.Context, p tenant.Principal, idOrName stri
 	if err == nil {
 		limit, err = pageSize(limit)
 	}
-	if err == nil {
-		err = s.node.Flush(ctx)
+	if err == nil && sb.State != store.Ended {
+		err = s.on(sb).Flush(ctx)
 	}
 	if err != nil {
 		return store.Traffic{}, err

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/forkpen/forkpen/internal/collect"
-	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/store"
@@ -18,6 +17,9 @@ import (
 
 // apply commits a change and returns the new record, or fails with store.ErrStale.
 func (s *Service) apply(ctx context.Context, c store.Change) (store.Sandbox, error) {
+	if !atRest(c.Sandbox) {
+		c.Sandbox.Step.Replica = s.fleet.Self.Session
+	}
 	sb, err := s.store.Transition(ctx, c)
 	if err == nil {
 		s.applied(c)
@@ -29,7 +31,7 @@ func (s *Service) apply(ctx context.Context, c store.Change) (store.Sandbox, err
 func (s *Service) applyBack(ctx context.Context, c store.Change) (store.Sandbox, error) {
 	sb, err := s.apply(ctx, c)
 	if err == nil && sb.State == store.Running && !s.runs(ctx, sb) {
-		return s.apply(ctx, lost(sb, contract.PlatformFault, "it ended while it was being saved or rolled back"))
+		return s.apply(ctx, s.vanished(sb, "it ended while it was being saved or rolled back"))
 	}
 	return sb, err
 }
@@ -41,7 +43,7 @@ func (s *Service) applied(c store.Change) {
 
 // awaitUntil reads a sandbox again until it is as done wants it.
 func (s *Service) awaitUntil(ctx context.Context, id string, done func(store.Sandbox) bool) (store.Sandbox, error) {
-	for {
+	for wait := 5 * time.Millisecond; ; wait = min(wait*3/2, 250*time.Millisecond) { // another replica gives no signal
 		changed := s.changed.next()
 		sb, err := s.store.Sandbox(ctx, id)
 		if errors.Is(err, store.ErrNotFound) {
@@ -51,7 +53,7 @@ func (s *Service) awaitUntil(ctx context.Context, id string, done func(store.San
 		}
 		select {
 		case <-changed:
-		case <-time.After(250 * time.Millisecond):
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return sb, ctx.Err()
 		}
@@ -66,10 +68,22 @@ func atRest(sb store.Sandbox) bool {
 func asleep(sb store.Sandbox) bool { return sb.State == store.Paused || sb.State == store.Stopped }
 func over(sb store.Sandbox) bool   { return sb.State == store.Ending || sb.State == store.Ended }
 
+// awaitRest does not wait for a node that is away.
+func (s *Service) awaitRest(ctx context.Context, id string) (store.Sandbox, error) {
+	var away error
+	sb, err := s.awaitUntil(ctx, id, func(sb store.Sandbox) bool {
+		if !atRest(sb) {
+			away = s.fleet.Away(sb.Node)
+		}
+		return atRest(sb) || away != nil
+	})
+	return sb, cmp.Or(err, away)
+}
+
 // settled waits for whatever is happening to a sandbox. One that has ended is an EndedError.
 func (s *Service) settled(ctx context.Context, sb store.Sandbox) (_ store.Sandbox, err error) {
 	if !atRest(sb) {
-		sb, err = s.awaitUntil(ctx, sb.ID, atRest)
+		sb, err = s.awaitRest(ctx, sb.ID)
 	}
 	if err == nil && over(sb) {
 		err = endedError(sb)
@@ -86,7 +100,7 @@ func (s *Service) whenSettled(ctx context.Context, sb store.Sandbox, act func(st
 		if sb, err = act(sb); !errors.Is(err, store.ErrStale) {
 			return sb, err
 		}
-		if sb, err = s.awaitUntil(ctx, id, atRest); err != nil {
+		if sb, err = s.awaitRest(ctx, id); err != nil {
 			return sb, err
 		}
 	}
@@ -146,12 +160,12 @@ func (s *Service) persist(what string, step func() error) error {
 }
 
 // releaseLater has the collector look at objects whose references have been dropped.
-func (s *Service) releaseLater(objects ...collect.Object) {
+func (s *Service) releaseLater(on string, objects ...collect.Object) {
 	if slices.ContainsFunc(objects, func(o collect.Object) bool { return o.ID != "" }) {
 		s.wg.Go(func() {
 			select {
 			case <-time.After(afterFirstReply):
-				_ = s.collector.Release(s.ctx, objects...) // which notes a failure, and tries again
+				_ = s.collector.Release(s.ctx, on, objects...) // which notes a failure, and tries again
 			case <-s.ctx.Done():
 			}
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/forkpen/forkpen/internal/collect"
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/ident"
 	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/plain"
@@ -32,6 +33,8 @@ type WakeOptions struct {
 
 	// snapshot, if set, takes the place of all that the sandbox has.
 	snapshot *store.Snapshot
+	// impatient does not wait for a node to have room.
+	impatient bool
 }
 
 // Wake resumes or starts a sandbox, whatever its contract says of requests.
@@ -56,7 +59,7 @@ func (s *Service) touch(ctx context.Context, sb store.Sandbox) {
 	if sb.Contract.State.Idle.Then != contract.Pause {
 		return
 	}
-	if stream, err := s.node.Open(ctx, &nodev1.OpenRequest{Ref: ref(sb)}); err == nil {
+	if stream, err := s.on(sb).Open(ctx, &nodev1.OpenRequest{Ref: ref(sb)}); err == nil {
 		_ = stream.Close()
 	}
 }
@@ -67,6 +70,7 @@ func (s *Service) awake(ctx context.Context, sb store.Sandbox, actor string) (st
 		switch wake := sb.Contract.State.Wake; {
 		case sb.State == store.Running:
 			return sb, nil
+		case moving(sb):
 		case wake == contract.WakeNever || wake == contract.WakePaused && sb.State == store.Stopped:
 			return sb, fault.Asleep.Errorf("sandbox %s is %s, and its contract lets no request wake it; `forkpen resume %[1]s` does", sb.ID, sb.State)
 		}
@@ -106,17 +110,18 @@ func stepRef(sb store.Sandbox) *nodev1.Ref { return &nodev1.Ref{Sandbox: sb.ID, 
 func (s *Service) resume(ctx context.Context, sb store.Sandbox, actor string, o WakeOptions) (store.Sandbox, error) {
 	memory := sb.State == store.Paused && !o.FilesOnly && !o.NoMounts
 	event := store.Event{Type: "sandbox.resuming", Actor: actor, Fields: map[string]string{}}
-	sb.Step = store.Step{Epoch: sb.Revision + 1, Was: sb.State} // no epoch is ever used twice
+	was := sb
+	sb.Step = store.Step{Epoch: sb.Revision + 1, Was: sb.State, Moving: moving(sb), Archived: sb.Node == ""} // no epoch is ever used twice
 	if o.snapshot != nil {
 		memory, sb.Step.Capture, event.Fields["snapshot"] = o.snapshot.Memory && !o.FilesOnly, o.snapshot.Capture, o.snapshot.ID
-		if sb.Disk != "" {
-			sb.Step.Disk = ident.New()
-		}
+	}
+	if sb.Disk != "" && (o.snapshot != nil || sb.Step.Archived) {
+		sb.Step.Disk = ident.New()
 	}
 	sb.State, event.Fields["memory"] = store.Resuming, fmt.Sprint(memory)
 	admit, err := s.admitAgain(ctx, &sb, o.NoMounts)
 	if err == nil {
-		sb, err = s.apply(ctx, store.Change{Sandbox: sb, Event: event, Due: store.Now().Add(startLease), Admit: admit})
+		sb, err = s.intendResume(ctx, was, store.Change{Sandbox: sb, Event: event, Admit: admit}, memory, o)
 	}
 	if err != nil {
 		return sb, err
@@ -126,6 +131,7 @@ func (s *Service) resume(ctx context.Context, sb store.Sandbox, actor string, o 
 		if err == nil || ctx.Err() != nil {
 			return running, err
 		}
+		elsewhere := s.shunned(sb, err) && errors.Is(err, node.ErrClosed) && sb.Step.Was != store.Running
 		if o.snapshot != nil {
 			err = s.explainSnapshot(ctx, *o.snapshot, err)
 		} else if fault.Unrestorable.Has(err) {
@@ -137,9 +143,40 @@ func (s *Service) resume(ctx context.Context, sb store.Sandbox, actor string, o 
 		}
 		if undoErr := s.persist("undo a failed resume of sandbox "+sb.ID, func() error { return s.undoResume(ctx, sb, err.Error()) }); errors.Is(undoErr, store.ErrStale) {
 			err = undoErr // something else has happened to it, which the caller should look at
+		} else if undoErr == nil && elsewhere {
+			err = store.ErrStale
 		}
 		return sb, err
 	})
+}
+
+// intendResume commits the intent, on a node that has room. If that is another, the sandbox only leaves its own, and this is store.ErrStale.
+func (s *Service) intendResume(ctx context.Context, was store.Sandbox, c store.Change, memory bool, o WakeOptions) (sb store.Sandbox, err error) {
+	if c.Due = store.Now().Add(startLease); was.State == store.Running {
+		return s.apply(ctx, c)
+	}
+	want, mounts := wantOf(was), was.Contract.Mounts
+	if want.Home = was.Node; memory && o.snapshot != nil {
+		want.Machine = o.snapshot.Machine
+	} else if memory {
+		want.Machine = was.History.Machine
+	}
+	if want.Impatient = o.impatient; o.NoMounts {
+		mounts = nil
+	}
+	// With no other node to go to, it must not wait for room on one that is away.
+	if err := s.fleet.Away(was.Node); err != nil {
+		return was, fmt.Errorf("wake sandbox %s: %w", was.ID, err)
+	}
+	err = s.place(ctx, was.Tenant, mounts, &want, func(at fleet.Spot) (err error) {
+		if was.Node != "" && was.Node != at.Node {
+			return cmp.Or(s.archive(ctx, was), store.ErrStale)
+		}
+		c.Sandbox.Node, c.Due = at.Node, store.Now().Add(startLease)
+		sb, err = s.apply(ctx, s.reserving(c, mounts))
+		return err
+	})
+	return sb, err
 }
 
 func (s *Service) finishResume(ctx context.Context, sb store.Sandbox, memory bool, o WakeOptions) (_ store.Sandbox, err error) {
@@ -166,25 +203,33 @@ func (s *Service) finishResume(ctx context.Context, sb store.Sandbox, memory boo
 		return sb, err
 	}
 	req.Capture, req.Memory, req.NewDisk, req.Replaces = cmp.Or(sb.Step.Capture, sb.Capture), memory, sb.Step.Disk != "", sb.Step.Was == store.Running
+	var copied store.Copy
+	if sb.Step.Archived && sb.Disk != "" && o.snapshot == nil {
+		if copied, err = s.copyOf(ctx, sb); err != nil {
+			return sb, err
+		} else if req.DiskFrom, copied.AsOf = copied.Capture, store.Now(); !memory {
+			req.Capture = ""
+		}
+	}
 	// Saved memory fits its disk only as that was. So nothing may run until the
 	// record no longer offers that memory, not even after a power cut.
 	held := sb.Step.Was == store.Paused && sb.Disk != "" && !req.NewDisk
 	if held {
 		req.Setup = nil
 	}
-	started, err := s.node.Start(ctx, req)
+	started, err := s.on(sb).Start(ctx, req)
 	if err != nil {
 		return sb, err
 	}
 
 	next.State, next.Step, next.Capture, next.Detail, next.Since = store.Running, store.Step{}, "", "", store.Now()
 	next.Pooled, next.LimitsEnforced, next.Quota = false, started.LimitsEnforced, cmp.Or(started.Quota, sb.Quota)
-	next.History.Runtime, next.History.Unlimited = started.Runtime, sb.History.Unlimited || !started.LimitsEnforced
+	next.History.Runtime, next.History.Machine, next.History.Unlimited = started.Runtime, started.Machine, sb.History.Unlimited || !started.LimitsEnforced
 	next.Contract.State.OnTimeout = cmp.Or(o.OnTimeout, sb.Contract.State.OnTimeout)
-	if untimed := sb.Deadline.Equal(budgetEnd(sb)); o.Timeout > 0 && !untimed || untimed && sb.Lease > 0 {
+	if untimed := sb.Deadline.Equal(budgetEnd(sb)); o.Timeout > 0 && !untimed || untimed && sb.Lease > 0 && !sb.Step.Moving {
 		next.Deadline = capped(sb, next.Since.Add(cmp.Or(o.Timeout, sb.Lease)))
 	}
-	c := store.Change{Sandbox: next, Event: store.Event{Type: "sandbox.resumed", Actor: serverActor, Fields: map[string]string{"runtime": started.Runtime}}, Due: due(next), Unmounted: o.NoMounts}
+	c := store.Change{Sandbox: next, Event: store.Event{Type: "sandbox.resumed", Actor: serverActor, Fields: map[string]string{"runtime": started.Runtime}}, Due: due(next), Unmounted: o.NoMounts, Copy: copied}
 	if o.snapshot != nil {
 		c.Sandbox.Parent, c.Parent, c.Event.Type = o.snapshot.ID, o.snapshot.ID, "sandbox.rolled_back"
 	}
@@ -196,7 +241,7 @@ func (s *Service) finishResume(ctx context.Context, sb store.Sandbox, memory boo
 	// From here on there is no way back.
 	if req.Replaces {
 		// Before the reply: the old guest still has the volumes, and the callers that it had.
-		_ = s.persist("destroy the guest that a rollback replaced in sandbox "+sb.ID, func() error { return s.node.Destroy(ctx, ref(sb)) })
+		_ = s.persist("destroy the guest that a rollback replaced in sandbox "+sb.ID, func() error { return s.on(sb).Destroy(ctx, ref(sb)) })
 	}
 	if sb.Disk != "" {
 		_ = s.persist("finish waking sandbox "+sb.ID, func() (err error) {
@@ -212,7 +257,7 @@ func (s *Service) finishResume(ctx context.Context, sb store.Sandbox, memory boo
 			session.record("hook.failed", serverActor, map[string]string{"detail": plain.Short(err.Error(), 500)})
 		}
 	}
-	s.releaseLater(collect.Capture(sb.Capture), collect.Capture(sb.Step.Capture), collect.Disk(sb.Disk))
+	s.releaseLater(sb.Node, collect.Capture(sb.Capture), collect.Capture(sb.Step.Capture), collect.Disk(sb.Disk))
 	return next, nil
 }
 
@@ -222,16 +267,20 @@ func (s *Service) undoResume(ctx context.Context, sb store.Sandbox, why string) 
 	if now, err := s.store.Sandbox(ctx, sb.ID); err != nil || now.Epoch == sb.Step.Epoch {
 		return cmp.Or(err, store.ErrStale) // it has worked after all
 	}
-	if err := s.node.Destroy(ctx, stepRef(sb)); err != nil {
+	if err := s.on(sb).Destroy(ctx, stepRef(sb)); err != nil {
 		return err
 	}
 	next := sb
-	next.State, next.Step = sb.Step.Was, store.Step{}
+	if next.State, next.Step = sb.Step.Was, (store.Step{Moving: sb.Step.Moving}); sb.Step.Archived {
+		next.Node = ""
+	}
 	c := store.Change{Sandbox: next, Event: store.Event{Type: "sandbox.resume_failed", Actor: serverActor, Fields: map[string]string{"detail": why}}, Due: due(next)}
 	if next.State == store.Running && !s.runs(ctx, sb) {
-		c = lost(next, contract.PlatformFault, "it ended while it was being rolled back")
+		c = s.vanished(next, "it ended while it was being rolled back")
+	} else if moving(next) {
+		c.Due = store.Now().Add(retryMove)
 	}
 	_, err := s.applyBack(ctx, c)
-	_ = s.collector.Release(ctx, collect.Capture(sb.Step.Capture), collect.Disk(sb.Step.Disk)) // which notes a failure, and tries again
+	_ = s.collector.Release(ctx, sb.Node, collect.Capture(sb.Step.Capture), collect.Disk(sb.Step.Disk)) // which notes a failure, and tries again
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/forkpen/forkpen/internal/collect"
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/headtail"
 	"github.com/forkpen/forkpen/internal/plain"
 	"github.com/forkpen/forkpen/internal/store"
@@ -110,9 +111,14 @@ func quoted(t headtail.Text) (text string) {
 // Warm runs a build's start command until it is ready, and keeps the memory for
 // sandboxes with these resources. It returns the build's contract as it may be stored.
 func (s *Service) Warm(ctx context.Context, b store.Build, r contract.Resources, output io.Writer) (contract.Contract, error) {
+	return s.warmOn(ctx, "", b, r, output)
+}
+
+// warmOn is Warm on a node, or with "" on any.
+func (s *Service) warmOn(ctx context.Context, node string, b store.Build, r contract.Resources, output io.Writer) (contract.Contract, error) {
 	p, c := tenant.Acting(b.Tenant, b.Actor), b.Contract
 	c.Resources, c.Mounts = r, nil
-	sb, _, err := s.Create(ctx, p, Request{Contract: c, Build: &b, Timeout: 2 * readyLimit})
+	sb, _, err := s.Create(ctx, p, Request{Contract: c, Build: &b, Timeout: 2 * readyLimit, on: node})
 	if err != nil {
 		return c, err
 	}
@@ -132,10 +138,10 @@ func (s *Service) Warm(ctx context.Context, b store.Build, r contract.Resources,
 	if err != nil {
 		return c, err
 	}
-	defer s.dropSnapshot(context.WithoutCancel(ctx), snap.ID) //nolint:errcheck // or else it expires
-	dropped, err := s.store.PutWarm(ctx, store.Warm{Build: b.ID, Node: s.nodeID, Resources: sb.Contract.Resources, Runtime: s.runtime, Capture: snap.Capture, Size: snap.Size}, ownResources(b), keepWarm)
+	defer s.dropSnapshot(context.WithoutCancel(ctx), snap) //nolint:errcheck // or else it expires
+	dropped, err := s.store.PutWarm(ctx, store.Warm{Build: b.ID, Node: sb.Node, Resources: sb.Contract.Resources, Runtime: sb.History.Runtime, Capture: snap.Capture, Size: snap.Size}, ownResources(b), keepWarm)
 	for _, id := range dropped {
-		s.releaseLater(collect.Capture(id))
+		s.releaseLater(sb.Node, collect.Capture(id))
 	}
 	return sb.Contract, err
 }
@@ -145,8 +151,8 @@ func ownResources(b store.Build) contract.Resources {
 }
 
 type warmKey struct {
-	build     string
-	resources contract.Resources
+	node, build string
+	resources   contract.Resources
 }
 
 // WarmUp returns once a ready build has memory for its own resources.
@@ -154,16 +160,19 @@ func (s *Service) WarmUp(ctx context.Context, b store.Build) error {
 	if b.Start == "" {
 		return nil
 	}
-	_, err := s.warmFor(ctx, b, ownResources(b))
-	return err
+	want := wantOf(store.Sandbox{Image: b.Image, Contract: fromBuild(b, contract.Contract{}).contract})
+	return s.place(ctx, b.Tenant, nil, &want, func(at fleet.Spot) error {
+		_, err := s.warmFor(ctx, b, ownResources(b), at)
+		return err
+	})
 }
 
 // warmFor returns the capture of a build's memory, and makes it if need be: after
 // an upgrade, on another node, or for other resources. With none, a sandbox starts cold.
-func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resources) (string, error) {
+func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resources, at fleet.Spot) (string, error) {
 	find := func() (string, error) {
-		w, err := s.store.Warm(ctx, b.ID, s.nodeID, r)
-		if errors.Is(err, store.ErrNotFound) || err == nil && w.Runtime != s.runtime {
+		w, err := s.store.Warm(ctx, b.ID, at.Node, r)
+		if errors.Is(err, store.ErrNotFound) || err == nil && w.Runtime != at.Runtime {
 			return "", nil
 		}
 		return w.Capture, err
@@ -171,7 +180,7 @@ func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resourc
 	if capture, err := find(); capture != "" || err != nil {
 		return capture, err
 	}
-	key, done := warmKey{b.ID, r}, make(chan struct{})
+	key, done := warmKey{at.Node, b.ID, r}, make(chan struct{})
 	if other, begun := s.warming.LoadOrStore(key, done); begun {
 		done = other.(chan struct{})
 	} else {
@@ -183,7 +192,7 @@ func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resourc
 			} else if r != ownResources(b) {
 				defer s.warmers.Release(1)
 			}
-			if _, err := s.Warm(s.ctx, b, r, io.Discard); err != nil {
+			if _, err := s.warmOn(s.ctx, at.Node, b, r, io.Discard); err != nil {
 				s.log.Warn("warm a template, whose sandboxes start cold for now", "template", b.Name, "build", b.ID, "err", err)
 				time.AfterFunc(retryWarmAfter, func() { s.warming.Delete(key) })
 			} else {
@@ -202,3 +211,16 @@ func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resourc
 func (s *Service) dropWarm(ctx context.Context, capture string, why error) {
 	s.log.Warn("a template's memory cannot be used, and will be made again", "capture", capture, "err", errors.Join(why, s.store.DropWarm(ctx, capture)))
 }
+
+// DeleteOfBuild deletes the sandboxes of a build that is over.
+func (s *Service) DeleteOfBuild(ctx context.Context, b store.Build) error {
+	list, err := s.store.Sandboxes(ctx, b.Tenant, store.Filter{Labels: map[string]string{BuildLabel: b.ID}, Limit: maxPage})
+	return first(err, each(list, func(sb store.Sandbox) (err error) {
+		if sb.Echo[echoBuild] == b.ID {
+			_, err = s.end(ctx, sb, serverActor, contract.Deleted, buildEnded)
+		}
+		return ignore(err, fault.NotFound)
+	}))
+}
+
+const buildEnded = "its build ended with the last server"

@@ -29,6 +29,7 @@ const DefaultListen = "127.0.0.1:7411"
 
 // Config is a server's settings.
 type Config struct {
+	ClusterConfig
 	Home   home.Home
 	Listen string
 	// AnyPort allows another port if Listen is the default and is taken.
@@ -95,7 +96,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.IntVar(&c.MaxSandboxes, "max-sandboxes", 0, "the most sandboxes at once (default: one for each 40 MiB of memory)")
 	f.IntVar(&c.MaxQueue, "max-queue", 1000, "the most creates that may wait for room")
 	f.DurationVar(&c.QueueTimeout, "queue-timeout", 45*time.Second, "how long a create may wait for room")
-	f.IntVar(&c.MaxTrials, "max-trials", 0, "the most trials at once, of all jobs (default: 16 for each core, and at most half of the sandboxes)")
+	f.IntVar(&c.MaxTrials, "max-trials", 0, "the most trials at once, of all jobs (default: 16 for each core, and at most half of the sandboxes; for a replica, 128)")
 	f.IntVar(&c.PoolSize, "pool-size", 8, "the most warm guests for one template and size; 0 turns pools off")
 	f.DurationVar(&c.PoolIdle, "pool-idle", 5*time.Minute, "empty a pool that is not used for this long")
 	f.DurationVar(&c.MicroIdle, "micro-idle", 2*time.Minute, "end the micro runtime's workers and MCP servers that are not used for this long")
@@ -105,6 +106,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	f.StringVar(&c.LogFormat, "log-format", "text", "the `format` of the log: text or json")
 	f.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "send traces to the OpenTelemetry collector at this `URL`, such as http://localhost:4318")
+	c.addFlags(f)
 	f.BoolVar(&c.AnyPort, "any-port", false, "")
 	_ = f.MarkHidden("any-port")
 	c.flags = f
@@ -113,7 +115,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 
 // check finds all that is wrong with the settings, short of using the home or the network.
 func (c *Config) check() error {
-	return cmp.Or(c.checkRanges(), c.checkSizes(), c.checkFolders(), c.checkAddresses(), c.checkTLS(), c.readTerms(), second(wayOut(c)), second(c.presets(func() string { return "" })))
+	return cmp.Or(c.checkRanges(), c.checkSizes(), c.checkFolders(), c.checkAddresses(), c.checkTLS(), c.checkCluster(), c.readTerms(), second(wayOut(c)), second(c.presets(func() string { return "" })))
 }
 
 func second[T any](_ T, err error) error { return err }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/forkpen/forkpen/internal/authority"
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/dialer"
 	"github.com/forkpen/forkpen/internal/gateway/egress"
@@ -57,7 +56,7 @@ func wayOut(config *Config) (o outside, err error) {
 
 // openGateway also returns the certificates that guests are to trust.
 func openGateway(config Config) (_ *egress.Gateway, trust string, _ error) {
-	ca, err := authority.Open(config.Home.Path("gateway-ca.pem"), "forkpen gateway")
+	ca, err := openGatewayCA(config.keyPath(gatewayCA))
 	if err != nil {
 		return nil, "", err
 	}

@@ -19,7 +19,9 @@ var ErrRunning = errors.New("a server is already running")
 
 const (
 	databaseName = "forkpen.db"
-	lockName     = "server.lock"
+	// installationName has the ID of the database whose records name what a home holds.
+	installationName = "database.id"
+	lockName         = "server.lock"
 )
 
 func nodeDir(h home.Home) string { return h.Path("node") }
@@ -74,17 +76,21 @@ func findPrograms() (runtime, agent string, err error) {
 // openStore refuses a database that is not the home's own. To the collector,
 // all that the home holds would look like garbage.
 func openStore(ctx context.Context, config Config) (_ *store.Store, err error) {
-	if err := claimFormat(config.Home); err != nil {
+	if config.Cluster != "" && config.Database == "" {
+		return nil, fmt.Errorf("%s is needed by a replica, whose records are in PostgreSQL", config.origin("database"))
+	} else if err := claimFormat(config.Home); err != nil {
 		return nil, err
 	}
 	db, err := store.Open(ctx, config.database())
-	if err != nil {
+	if err != nil && config.Database != "" {
+		return nil, config.about("database", err)
+	} else if err != nil {
 		return nil, err
 	}
 	var known []byte
 	id, err := db.Installation(ctx)
 	if err == nil {
-		known, err = hostfs.ReadOrCreate(config.Home.Path("database.id"), func() ([]byte, error) { return []byte(id), nil })
+		known, err = hostfs.ReadOrCreate(config.Home.Path(installationName), func() ([]byte, error) { return []byte(id), nil })
 	}
 	if err == nil && string(known) != id {
 		err = fmt.Errorf("the records of %s are in another database; give that one with --database or FORKPEN_DATABASE, or use a new home", config.Home)

@@ -84,18 +84,9 @@ func (f *front) close() {
 }
 
 // serve returns when ctx ends or quit is closed, once no handler runs.
-func (f *front) serve(ctx context.Context, handler http.Handler, quit <-chan struct{}) error {
-	var serving sync.RWMutex // read-locked by each handler
-	requests, cut := context.WithCancel(context.Background())
+func (f *front) serve(ctx context.Context, handler http.Handler, quit <-chan struct{}, grace time.Duration) error {
 	s := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !serving.TryRLock() {
-				panic(http.ErrAbortHandler)
-			}
-			defer serving.RUnlock()
-			handler.ServeHTTP(w, r)
-		}),
-		BaseContext:       func(net.Listener) context.Context { return requests },
+		Handler:           handler,
 		ConnContext:       markOwner,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       10 * time.Minute,
@@ -109,11 +100,11 @@ func (f *front) serve(ctx context.Context, handler http.Handler, quit <-chan str
 	s.Protocols.SetHTTP2(true)
 	s.Protocols.SetUnencryptedHTTP2(true)
 
-	failed := make(chan error, 2)
+	stop, failed := track(s), make(chan error, 2)
 	go func() { failed <- s.Serve(f.tcp) }()
 	go func() { failed <- s.Serve(f.local) }()
 	if f.acme != nil {
-		go f.acme.Run(requests) // once we answer, since the authority calls back
+		go f.acme.Run(s.BaseContext(nil)) // once we answer, since the authority calls back
 	}
 	var err error
 	select {
@@ -122,15 +113,33 @@ func (f *front) serve(ctx context.Context, handler http.Handler, quit <-chan str
 	case <-quit:
 	}
 
-	// Short calls may finish. Streams are then cut, and their clients attach to the next server.
-	grace, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = s.Shutdown(grace)
-	_ = s.Close()
-	cut()
-	serving.Lock() // never released: no handler may run again
+	stop(grace)
 	f.log.Info("stopped serving")
 	return err
+}
+
+// track returns what stops a server, and waits until no handler runs. Short calls may finish
+// within the grace. Streams are then cut, and their clients attach to the next server.
+func track(s *http.Server) (stop func(grace time.Duration)) {
+	var serving sync.RWMutex // read-locked by each handler
+	handler := s.Handler
+	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !serving.TryRLock() {
+			panic(http.ErrAbortHandler)
+		}
+		defer serving.RUnlock()
+		handler.ServeHTTP(w, r)
+	})
+	requests, cut := context.WithCancel(context.Background())
+	s.BaseContext = func(net.Listener) context.Context { return requests }
+	return func(grace time.Duration) {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		defer cancel()
+		_ = s.Shutdown(ctx)
+		_ = s.Close()
+		cut()
+		serving.Lock() // never released: no handler may run again
+	}
 }
 
 // markOwner spares our own user and root the key, on the local socket.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/api/native"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/sandbox"
 	"github.com/forkpen/forkpen/internal/telemetry"
 	"github.com/forkpen/forkpen/internal/tenant"
@@ -56,12 +57,16 @@ func startTracing(ctx context.Context, config Config, log *slog.Logger) (stop fu
 	}, nil
 }
 
-// metrics serves Prometheus's text. That is of every tenant together, so only the operator's own may have it.
-func metrics(api *native.API) http.Handler {
+func metricsOf(log *slog.Logger, more ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(telemetry.Collectors()...)
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), gauges{api.Sandboxes})
-	serve := promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(api.Log.Handler(), slog.LevelWarn)})
+	registry.MustRegister(append(more, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))...)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)})
+}
+
+// metrics serves Prometheus's text. That is of every tenant together, so only the operator's own may have it.
+func metrics(api *native.API) http.Handler {
+	serve := metricsOf(api.Log, gauges{api.Sandboxes, api.Fleet})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p, err := api.Authenticate(r)
 		if err = cmp.Or(err, tenant.AuthorizeMade(p, tenant.Read, tenant.Default, "")); err == nil {
@@ -78,7 +83,10 @@ func metrics(api *native.API) http.Handler {
 }
 
 // gauges are read when they are asked for.
-type gauges struct{ sandboxes *sandbox.Service }
+type gauges struct {
+	sandboxes *sandbox.Service
+	fleet     *fleet.Fleet
+}
 
 func (gauges) Describe(chan<- *prometheus.Desc) {}
 
@@ -92,6 +100,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	counts, countErr := g.sandboxes.Census(ctx)
 	for state, n := range counts {
 		gauge("sandboxes", "Sandboxes that have not ended, by state.", n, prometheus.Labels{"state": string(state)})
+	}
+	for state, n := range g.fleet.Census() {
+		gauge("nodes", "A cluster's nodes, by state.", n, prometheus.Labels{"state": state})
 	}
 	s, err := g.sandboxes.Status(ctx, tenant.Local)
 	if err == nil {

@@ -84,6 +84,7 @@ func (s *Store) Approval(_ context.Context, id string, whole bool) (Approval, er
 
 // An ApprovalFilter picks the newest. What is empty picks nothing out.
 type ApprovalFilter struct {
+	ExpiredBy                      time.Time
 	Tenant, Lineage, Sandbox, Node string
 	// Standing picks those that allow later requests too.
 	Pending, Standing bool
@@ -97,6 +98,9 @@ func (s *Store) Approvals(_ context.Context, f ApprovalFilter) ([]Approval, erro
 	q.equal("a.tenant", f.Tenant)
 	q.equal("sandbox", f.Sandbox)
 	q.equal("node", f.Node)
+	if !f.ExpiredBy.IsZero() {
+		q.add(" AND expires_at <> 0 AND expires_at < $%d", micros{&f.ExpiredBy})
+	}
 	if q.below(f.Lineage); f.Pending {
 		q.add(" AND a.state = 'pending'")
 	}

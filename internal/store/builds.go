@@ -124,9 +124,9 @@ func (s *Store) Builds(_ context.Context, tenant, name string) ([]Build, error) 
 	return all(s.readers, (*Build).columns, selectBuilds+"tenant = $1 AND name = $2 ORDER BY created_at DESC, id", tenant, name)
 }
 
-// UnfinishedBuilds returns those that a node has begun and not ended.
-func (s *Store) UnfinishedBuilds(_ context.Context, node string) ([]Build, error) {
-	return all(s.readers, (*Build).columns, selectBuilds+"node = $1 AND state = 'building'", node)
+// UnfinishedBuilds returns those that have begun and not ended.
+func (s *Store) UnfinishedBuilds(context.Context) ([]Build, error) {
+	return all(s.readers, (*Build).columns, selectBuilds+"state = 'building'")
 }
 
 // BuildWithFiles finds a tenant's ready build that has these files.

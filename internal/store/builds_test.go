@@ -42,7 +42,7 @@ func TestBuilds(t *testing.T) {
 			f.check(err)
 			f.want(dropped, want)
 		}
-		holders, err := f.CaptureHolders(ctx, "", "c2")
+		holders, err := f.CaptureHolders(ctx, "c2")
 		f.check(errors.Join(err, f.PutCached(ctx, store.Cached{Tenant: "a", Key: "k", Blob: "layer", Size: 7, UsedAt: store.Now().Add(time.Hour)})))
 		f.want(holders, []store.Holder{{Kind: "template", Tenant: "a", ID: "image0", Name: "t"}})
 		spares, err := f.Spares(ctx)

@@ -89,7 +89,7 @@ func (s *Store) DropAttempts(ctx context.Context, before time.Time, keep int) er
 
 // BlobsInUse returns those that a build, the cache, a job, a snapshot or a live sandbox refers to.
 func (s *Store) BlobsInUse(context.Context) ([]string, error) {
-	return all(s.readers, itself[string], `SELECT image FROM builds UNION SELECT blob FROM cache UNION SELECT blob FROM artifacts
+	return all(s.readers, itself[string], `SELECT image FROM builds WHERE image <> '' UNION SELECT blob FROM cache UNION SELECT blob FROM artifacts UNION SELECT blob FROM holds
 		UNION SELECT image FROM snapshots UNION SELECT image FROM sandboxes WHERE state <> 'ended' UNION `+selectJobBlobs)
 }
 

@@ -100,19 +100,21 @@ type DiskRef struct {
 	ID string
 	// Sandbox has it as its durable disk. If that is empty, it is the volume Name.
 	Sandbox, Name string
+	// Subject is the ID of that sandbox or volume.
+	Tenant, Subject string
 }
 
 // Disks returns those of a node that have been made.
 func (s *Store) Disks(_ context.Context, node string) ([]DiskRef, error) {
-	return all(s.readers, func(d *DiskRef) []any { return []any{&d.ID, &d.Sandbox, &d.Name} },
-		"SELECT id, '', name FROM volumes WHERE node = $1 AND quota <> '' UNION ALL "+
-			"SELECT disk, id, name FROM sandboxes WHERE node = $1 AND disk <> '' AND state NOT IN ('starting', 'ending', 'ended')", node)
+	return all(s.readers, func(d *DiskRef) []any { return []any{&d.ID, &d.Sandbox, &d.Name, &d.Tenant, &d.Subject} },
+		"SELECT disk, '', name, tenant, id FROM volumes WHERE node = $1 AND quota <> '' UNION ALL "+
+			"SELECT disk, id, name, tenant, id FROM sandboxes WHERE node = $1 AND disk <> '' AND state NOT IN ('starting', 'ending', 'ended')", node)
 }
 
 // SetQuota records the kind of quota that a disk has, once it has been made again.
 func (s *Store) SetQuota(ctx context.Context, disk, quota string) error {
 	return s.write(ctx, func(tx *statements) error {
-		_, volumeErr := tx.exec("UPDATE volumes SET quota = $1 WHERE id = $2", quota, disk)
+		_, volumeErr := tx.exec("UPDATE volumes SET quota = $1 WHERE disk = $2", quota, disk)
 		_, err := tx.exec("UPDATE sandboxes SET quota = $1 WHERE disk = $2 AND disk <> ''", quota, disk)
 		return errors.Join(volumeErr, err)
 	})

@@ -16,7 +16,7 @@ var owned = func() (tables [][2]string) {
 	for _, name := range []string{"trial_files", "trials", "job_environments", "job_tasks"} {
 		tables = append(tables, [2]string{name, "job IN (SELECT id FROM jobs WHERE tenant = $1)"})
 	}
-	for _, name := range []string{"jobs", "sandboxes", "spans", "snapshots", "volumes", "tags", "builds", "templates", "cache", "secrets", "refusals", "contracts", "webhooks", "sign_ins", "api_keys", "halts"} {
+	for _, name := range []string{"jobs", "sandboxes", "spans", "copies", "snapshots", "volumes", "tags", "builds", "templates", "cache", "secrets", "refusals", "contracts", "webhooks", "sign_ins", "api_keys", "halts"} {
 		tables = append(tables, [2]string{name, "tenant = $1"})
 	}
 	return append(tables, [2]string{"tenants", "id = $1"})
@@ -32,8 +32,8 @@ type Stored struct {
 func stored(s *statements, tenant string) (found Stored, err error) {
 	for list, query := range map[*[]string]string{
 		&found.Captures: `SELECT capture FROM snapshots WHERE tenant = $1 UNION SELECT capture FROM warm JOIN builds ON id = build WHERE tenant = $1
-			UNION SELECT capture FROM sandboxes WHERE tenant = $1 AND capture <> ''`,
-		&found.Disks: "SELECT id FROM volumes WHERE tenant = $1 UNION SELECT disk FROM sandboxes WHERE tenant = $1 AND disk <> ''",
+			UNION SELECT capture FROM sandboxes WHERE tenant = $1 AND capture <> '' UNION SELECT capture FROM copies WHERE tenant = $1`,
+		&found.Disks: "SELECT disk FROM volumes WHERE tenant = $1 AND disk <> '' UNION SELECT disk FROM sandboxes WHERE tenant = $1 AND disk <> ''",
 		&found.Blobs: `SELECT image FROM builds WHERE tenant = $1 AND image <> '' UNION SELECT blob FROM cache WHERE tenant = $1
 			UNION SELECT blob FROM artifacts WHERE tenant = $1 UNION SELECT image FROM sandboxes WHERE tenant = $1 UNION SELECT image FROM snapshots WHERE tenant = $1
 			UNION SELECT blob FROM jobs WHERE tenant = $1 UNION SELECT f.blob FROM trial_files AS f JOIN jobs ON id = job WHERE tenant = $1 AND f.blob <> ''`,

@@ -113,10 +113,10 @@ const (
 	RerunFailures Rerun = "NOT passed"
 )
 
-// RestartJob begins another round of a job that does not run, or else is ErrStale. A trial that is to run again keeps its result until it does.
+// RestartJob begins another round of a job that does not run, on its Node, or else is ErrStale. A trial that is to run again keeps its result until it does.
 func (s *Store) RestartJob(ctx context.Context, j Job, rerun Rerun) error {
 	return s.writeSynced(ctx, func(tx *statements) error {
-		r := run{tx, tx.change(ErrStale, "UPDATE jobs SET state = 'running', detail = '', ended_at = 0, round = round + 1 WHERE id = $1 AND round = $2 AND state <> 'running'", j.ID, j.Round)}
+		r := run{tx, tx.change(ErrStale, "UPDATE jobs SET state = 'running', detail = '', ended_at = 0, round = round + 1, node = $3 WHERE id = $1 AND round = $2 AND state <> 'running'", j.ID, j.Round, j.Node)}
 		r.exec("UPDATE trials SET seq = -1 WHERE job = $1 AND seq > 0 AND "+string(rerun), j.ID)
 		r.exec("DELETE FROM job_environments WHERE job = $1", j.ID)
 		r.exec(recountTrials, j.ID)
@@ -271,4 +271,9 @@ const selectJobBlobs = "SELECT blob FROM jobs UNION SELECT blob FROM trial_files
 // JobBlobs returns those that any job has.
 func (s *Store) JobBlobs(context.Context) ([]string, error) {
 	return all(s.readers, itself[string], selectJobBlobs)
+}
+
+// RunningTrials counts those that have started and are not over.
+func (s *Store) RunningTrials(_ context.Context, job string) (int32, error) {
+	return one(s.readers, itself[int32], "SELECT COUNT(*) FROM trials WHERE job = $1 AND seq = 0", job)
 }

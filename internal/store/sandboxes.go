@@ -32,7 +32,6 @@ const (
 type Sandbox struct {
 	// These never change.
 	ID, Tenant, Name            string
-	Node                        string
 	Image, Build                string // a blob, and the build of its template that has it
 	Labels                      map[string]string
 	IdempotencyKey, RequestHash string
@@ -43,6 +42,8 @@ type Sandbox struct {
 	// Family, for a fork, is the first of its ancestors that is no fork.
 	Family string
 
+	// Node is empty for one that sleeps in a cluster's bucket.
+	Node string
 	// Echo is what an API must give back as it was asked. It has no effect.
 	Echo map[string]string
 	// Revision counts the changes to the record.
@@ -98,6 +99,8 @@ type History struct {
 	// Runtime is what it last ran under. Unlimited says that it has ever run with no limits on CPU and memory.
 	Runtime   string `json:"runtime,omitempty"`
 	Unlimited bool   `json:"unlimited,omitempty"`
+	// Machine is that of the node that it last ran on.
+	Machine string `json:"machine,omitempty"`
 	// Untraced says that it had run before its contract came to ask for its executions.
 	Untraced bool `json:"untraced,omitempty"`
 }
@@ -128,6 +131,12 @@ type Step struct {
 	Untimed bool `json:"untimed,omitempty"`
 	// Overdue says that it must not go on running, so it is stopped if it will not be paused.
 	Overdue bool `json:"overdue,omitempty"`
+	// Moving says that it is paused only to go on elsewhere. That stays with it while it sleeps.
+	Moving bool `json:"moving,omitempty"`
+	// Archived says that it was on no node before this resume.
+	Archived bool `json:"archived,omitempty"`
+	// Replica is the session of the one that recorded the intent.
+	Replica string `json:"replica,omitempty"`
 }
 
 // Setup is what each start of a sandbox is given.
@@ -145,17 +154,18 @@ type Setup struct {
 }
 
 const (
-	fixedColumns    = "id, tenant, name, node, image, build, labels, idempotency_key, request_hash, created_at, parent, lineage, ancestry, family"
-	changingColumns = `echo, revision, state, epoch, cause, detail, contract, pooled, limits_enforced, capture, disk, quota,
+	fixedColumns    = "id, tenant, name, image, build, labels, idempotency_key, request_hash, created_at, parent, lineage, ancestry, family"
+	changingColumns = `node, echo, revision, state, epoch, cause, detail, contract, pooled, limits_enforced, capture, disk, quota,
 		step_capture, step_disk, step, lease, started_at, since, deadline, ended_at, history, watched, saved, taken_over_by`
 	selectSandboxes = "SELECT " + fixedColumns + ", " + changingColumns + " FROM sandboxes "
-	// awake is as its index has it.
-	awake = "state NOT IN ('paused', 'stopped', 'ended')"
+	// These are as their indexes have them.
+	asleep = "state IN ('paused', 'stopped')"
+	awake  = "state NOT IN ('paused', 'stopped', 'ended')"
 )
 
 func (s *Sandbox) changing() []any {
 	return []any{
-		document{&s.Echo}, &s.Revision, &s.State, &s.Epoch, &s.Cause, &s.Detail, document{&s.Contract}, &s.Pooled, &s.LimitsEnforced, &s.Capture, &s.Disk, &s.Quota,
+		&s.Node, document{&s.Echo}, &s.Revision, &s.State, &s.Epoch, &s.Cause, &s.Detail, document{&s.Contract}, &s.Pooled, &s.LimitsEnforced, &s.Capture, &s.Disk, &s.Quota,
 		&s.Step.Capture, &s.Step.Disk, document{&s.Step}, (*int64)(&s.Lease), micros{&s.StartedAt}, micros{&s.Since}, micros{&s.Deadline}, micros{&s.EndedAt},
 		document{&s.History}, &s.Watched, &s.Saved, &s.TakenOverBy,
 	}
@@ -163,7 +173,7 @@ func (s *Sandbox) changing() []any {
 
 func (s *Sandbox) columns() []any {
 	return append([]any{
-		&s.ID, &s.Tenant, &s.Name, &s.Node, &s.Image, &s.Build, document{&s.Labels}, &s.IdempotencyKey, &s.RequestHash, micros{&s.CreatedAt}, &s.Parent,
+		&s.ID, &s.Tenant, &s.Name, &s.Image, &s.Build, document{&s.Labels}, &s.IdempotencyKey, &s.RequestHash, micros{&s.CreatedAt}, &s.Parent,
 		&s.Lineage, document{&s.Ancestry}, &s.Family,
 	}, s.changing()...)
 }
@@ -191,6 +201,12 @@ type Change struct {
 	Admit Admission
 	// Lost says that its guest went at a time that is not known.
 	Lost bool
+	// Reserve makes it ErrFull unless its node has room, and Mounts ErrMoved unless its volumes are there.
+	Reserve, Mounts bool
+	// IfLost, if set, is a node that must not have joined again, or else the change is ErrStale.
+	IfLost string
+	// Copy, if it has a capture, is from now on the only one of its disk.
+	Copy Copy
 }
 
 func (c Change) finish(tx *statements, events ...Event) error {
@@ -198,7 +214,7 @@ func (c Change) finish(tx *statements, events ...Event) error {
 	if c.Due.IsZero() {
 		r.exec("DELETE FROM tasks WHERE sandbox = $1", sb.ID)
 	} else {
-		r.exec("INSERT INTO tasks (sandbox, node, due) VALUES ($1, $2, $3) ON CONFLICT (sandbox) DO UPDATE SET due = $3", sb.ID, sb.Node, micros{&c.Due})
+		r.exec("INSERT INTO tasks (sandbox, node, due) VALUES ($1, $2, $3) ON CONFLICT (sandbox) DO UPDATE SET node = $2, due = $3", sb.ID, sb.Node, micros{&c.Due})
 	}
 	if c.Setup != nil {
 		r.exec("UPDATE setups SET setup = $2 WHERE sandbox = $1", sb.ID, document{c.Setup})
@@ -216,10 +232,22 @@ func (c Change) finish(tx *statements, events ...Event) error {
 	if r.meter(c); r.err == nil {
 		_, r.err = appendEvents(tx, sb.ID, events...)
 	}
-	if r.err != nil {
-		return r.err
+	if r.err == nil && c.Copy.Capture != "" {
+		r.err = settleCopy(tx, c.Copy, never)
 	}
-	return c.Admit.check(tx, sb.Tenant)
+	if r.err == nil {
+		r.err = c.Admit.check(tx, sb.Tenant)
+	}
+	if r.err == nil && c.Reserve {
+		r.err = reserve(tx, sb)
+	}
+	if r.err == nil && c.IfLost != "" {
+		r.err = checkLost(tx, c.IfLost)
+	}
+	if r.err == nil && c.Mounts {
+		r.err = keepVolumes(tx, sb)
+	}
+	return r.err
 }
 
 // AddSandbox stores a new sandbox, and returns its record. It is ErrExists if a live sandbox of the
@@ -311,14 +339,26 @@ func (s *Store) SandboxByKey(_ context.Context, tenant, key string) (Sandbox, er
 	return one(s.readers, (*Sandbox).columns, selectSandboxes+"WHERE tenant = $1 AND idempotency_key = $2 AND idempotency_key <> ''", tenant, key)
 }
 
-// AwakeSandboxes returns those of a node that neither sleep nor have ended, however many do.
-func (s *Store) AwakeSandboxes(_ context.Context, node string) ([]Sandbox, error) {
-	return all(s.readers, (*Sandbox).columns, selectSandboxes+"WHERE node = $1 AND "+awake, node)
+// onNode returns the sandboxes of a node, or with "" of any, that a condition picks.
+func (s *Store) onNode(node, tenant, condition string) ([]Sandbox, error) {
+	var q query
+	q.add(selectSandboxes + "WHERE " + condition)
+	q.equal("node", node)
+	q.equal("tenant", tenant)
+	return all(s.readers, (*Sandbox).columns, q.text.String(), q.args...)
 }
 
-// EndingSandboxes returns those of a node that are ending.
+// AwakeSandboxes returns those that neither sleep nor have ended, however many do. What is empty picks nothing out.
+func (s *Store) AwakeSandboxes(_ context.Context, node, tenant string) ([]Sandbox, error) {
+	if node == "" && tenant != "" {
+		return s.onNode(node, tenant, awake+" AND state <> 'ended'") // as the tenant's index has it
+	}
+	return s.onNode(node, tenant, awake)
+}
+
+// EndingSandboxes returns those of a node, or with "" of any, that are ending.
 func (s *Store) EndingSandboxes(_ context.Context, node string) ([]Sandbox, error) {
-	return all(s.readers, (*Sandbox).columns, selectSandboxes+"WHERE node = $1 AND "+awake+" AND state = 'ending'", node)
+	return s.onNode(node, "", "state = 'ending'")
 }
 
 // LastCapture is the one that has an ending sandbox's files, unless its guest or its disk has.
@@ -329,9 +369,12 @@ func (sb Sandbox) LastCapture() string {
 	return sb.Capture
 }
 
-// CountSandboxes counts those of a node that have not ended. Every such state has an entry.
+// CountSandboxes counts those of a node, or with "" all, that have not ended. Every such state has an entry.
 func (s *Store) CountSandboxes(_ context.Context, node string) (map[State]int64, error) {
-	found, err := counts[State](s.readers, "SELECT state, COUNT(*) FROM sandboxes WHERE state <> 'ended' AND node = $1 GROUP BY state", node)
+	var q query
+	q.add("SELECT state, COUNT(*) FROM sandboxes WHERE state <> 'ended'")
+	q.equal("node", node)
+	found, err := counts[State](s.readers, q.text.String()+" GROUP BY state", q.args...)
 	if err != nil {
 		return nil, err
 	}
@@ -340,9 +383,9 @@ func (s *Store) CountSandboxes(_ context.Context, node string) (map[State]int64,
 	return every, nil
 }
 
-// WatchedSandboxes returns those of a node that run and are Watched.
+// WatchedSandboxes returns those of a node, or with "" of any, that run and are Watched.
 func (s *Store) WatchedSandboxes(_ context.Context, node string) ([]Sandbox, error) {
-	return all(s.readers, (*Sandbox).columns, selectSandboxes+"WHERE node = $1 AND "+awake+" AND state = 'running' AND watched", node)
+	return s.onNode(node, "", "state = 'running' AND watched")
 }
 
 // LiveIDs returns the IDs of every tenant's sandboxes that have not ended.

@@ -12,7 +12,8 @@ type Snapshot struct {
 	ID, Tenant, Name string
 	// Ready is false while it is being taken, and always for that of a fork.
 	Ready bool
-	Node  string
+	// Node took it, and Machine was that one's. In a cluster it is in the bucket once it is ready.
+	Node, Machine string
 	// Sandbox is what it was taken of, and Parent that sandbox's snapshot before.
 	Sandbox, Parent string
 	Capture         string
@@ -30,12 +31,12 @@ type Snapshot struct {
 	CreatedAt, ExpiresAt time.Time
 }
 
-const snapshotColumns = "id, tenant, name, ready, node, sandbox, parent, capture, memory, size, image, build, contract, setup, created_at, expires_at, lineage, ancestry"
+const snapshotColumns = "id, tenant, name, ready, node, sandbox, parent, capture, memory, size, image, build, contract, setup, created_at, expires_at, lineage, ancestry, machine"
 
 func (s *Snapshot) columns() []any {
 	return []any{
 		&s.ID, &s.Tenant, &s.Name, &s.Ready, &s.Node, &s.Sandbox, &s.Parent, &s.Capture, &s.Memory, &s.Size,
-		&s.Image, &s.Build, document{&s.Contract}, document{&s.Setup}, micros{&s.CreatedAt}, micros{&s.ExpiresAt}, &s.Lineage, document{&s.Ancestry},
+		&s.Image, &s.Build, document{&s.Contract}, document{&s.Setup}, micros{&s.CreatedAt}, micros{&s.ExpiresAt}, &s.Lineage, document{&s.Ancestry}, &s.Machine,
 	}
 }
 
@@ -133,9 +134,9 @@ func (s *Store) DeleteSnapshot(ctx context.Context, id string) ([]string, error)
 	return s.deleteSnapshots(ctx, "id = $1", id)
 }
 
-// ExpireSnapshots deletes a node's snapshots whose time is up, and returns their captures.
+// ExpireSnapshots deletes the snapshots of a node, or with "" of any, whose time is up, and returns their captures.
 func (s *Store) ExpireSnapshots(ctx context.Context, node string) ([]string, error) {
-	return s.deleteSnapshots(ctx, "expires_at <> 0 AND expires_at <= $1 AND node = $2", Now().UnixMicro(), node)
+	return s.deleteSnapshots(ctx, "expires_at <> 0 AND expires_at <= $1 AND $2 IN (node, '')", Now().UnixMicro(), node)
 }
 
 // DropUnready deletes the snapshots and volumes that a node's last server had

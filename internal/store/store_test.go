@@ -218,7 +218,7 @@ func TestListing(t *testing.T) {
 				f.want(got, want)
 			}
 		}
-		awake, err := f.AwakeSandboxes(f.Context(), "node")
+		awake, err := f.AwakeSandboxes(f.Context(), "node", "")
 		f.check(err)
 		f.want(len(awake), 1)
 	})
@@ -301,9 +301,9 @@ func TestWhatIsHeld(t *testing.T) {
 		ctx := f.Context()
 		held := func() (n int) {
 			for _, id := range []string{"now", "next"} {
-				captures, err := f.CaptureHolders(ctx, "node", id)
+				captures, err := f.CaptureHolders(ctx, id)
 				f.check(err)
-				disks, err := f.DiskHolders(ctx, "node", id)
+				disks, err := f.DiskHolders(ctx, id)
 				f.check(err)
 				n += len(captures) + len(disks)
 			}
@@ -322,10 +322,11 @@ func TestVolumeIsDeletedOrMountedNeverBoth(t *testing.T) {
 		ctx := f.Context()
 		for round := range 10 {
 			id := fmt.Sprint("v", round)
-			f.check(errors.Join(f.AddVolume(ctx, store.Volume{ID: id, Tenant: "a", Name: id}, nil), f.FinishVolume(ctx, store.Volume{ID: id, Tenant: "a", Quota: "hard"})))
+			f.check(errors.Join(f.AddVolume(ctx, store.Volume{ID: id, Tenant: "a", Name: id, Disk: id}, nil, false), f.FinishVolume(ctx, store.Volume{ID: id, Tenant: "a", Quota: "hard"})))
 			f.race(store.ErrReference, func(s *store.Store, i int) error {
 				if i == 2*round+1 {
-					return s.DeleteVolume(ctx, id)
+					_, _, err := s.DeleteVolume(ctx, id)
+					return err
 				}
 				return failure(s.AddSandbox(ctx, store.Change{Sandbox: store.Sandbox{ID: fmt.Sprint(id, "-", i), Tenant: "a"}}, store.Setup{}, []string{id}))
 			})

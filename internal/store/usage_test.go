@@ -120,7 +120,7 @@ func TestUsageOfStorage(t *testing.T) {
 		sleepUntil(30 * day)
 		f.pass(f.launch(store.Sandbox{ID: "workspace", Disk: "disk"}), store.Stopping, store.Stopped)
 		v := store.Volume{ID: "volume", Tenant: "a", Name: "v", Node: "node", Size: 2 << 30}
-		f.check(f.AddVolume(ctx, v, nil))
+		f.check(f.AddVolume(ctx, v, nil, false))
 		v.Quota = "hard"
 		f.check(f.FinishVolume(ctx, v))
 		for _, id := range []string{"deleted", "expired", "unready"} {
@@ -136,7 +136,8 @@ func TestUsageOfStorage(t *testing.T) {
 		f.check(failure(f.DeleteSnapshot(ctx, "deleted")))
 		sleepUntil(32 * day)
 		f.check(failure(f.ExpireSnapshots(ctx, "node")))
-		f.check(f.DeleteVolume(ctx, "volume"))
+		_, _, deleteErr := f.DeleteVolume(ctx, "volume")
+		f.check(deleteErr)
 		sleepUntil(34 * day)
 
 		const seconds = 86400

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/contract"
-	"github.com/forkpen/forkpen/internal/hostfs"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/tenant"
 )
@@ -23,20 +21,24 @@ const keepAttempts, maxAttempts = 7 * 24 * time.Hour, 200
 // Release says that a sandbox no longer needs an image, whose build may be gone.
 func (s *Service) Release(ctx context.Context, image string) {
 	if _, err := s.Store.BuildWithImage(ctx, image); errors.Is(err, store.ErrNotFound) && !blob.IsLent(image) {
-		s.sweep(ctx)
+		if !s.Blobs.Shared() {
+			s.sweep(ctx)
+		} else if used, err := s.Store.BlobInUse(ctx, image); !used && err == nil {
+			_ = s.removeShared(ctx, image) // or else a sweep does
+		}
 	}
 }
 
 // Uses returns the room that each stored image takes, and the cache.
 func (s *Service) Uses(ctx context.Context) (map[store.Holder]int64, error) {
-	ids, listErr := s.Blobs.List()
+	sizes, listErr := s.Blobs.List(ctx)
 	cached, err := s.Store.CachedBlobs(ctx)
 	artifacts, artifactsErr := s.Store.ArtifactBlobs(ctx)
 	ofJobs, jobsErr := s.Store.JobBlobs(ctx)
 	slices.Sort(artifacts)
 	slices.Sort(ofJobs)
 	uses := map[store.Holder]int64{}
-	for _, id := range ids {
+	for id, size := range sizes {
 		b, _ := s.Store.BuildWithImage(ctx, id)
 		holder := store.Holder{Kind: "template", Tenant: b.Tenant, ID: id, Name: b.Name}
 		if slices.Contains(cached, id) {
@@ -46,7 +48,7 @@ func (s *Service) Uses(ctx context.Context) (map[store.Holder]int64, error) {
 		} else if _, is := slices.BinarySearch(ofJobs, id); is {
 			holder = store.Holder{Kind: "jobs"}
 		}
-		uses[holder] += hostfs.DiskUse(s.Blobs.Path(id))
+		uses[holder] += size
 	}
 	return uses, errors.Join(listErr, artifactsErr, jobsErr, err)
 }
@@ -73,16 +75,27 @@ func (s *Service) Sweep(ctx context.Context) error {
 		return nil
 	}
 	list, err := s.Store.BlobsInUse(ctx)
-	var ids []string
+	var stored map[string]int64
 	if slices.Sort(list); err == nil {
-		ids, err = s.Blobs.List()
+		stored, err = s.Blobs.List(ctx)
 	}
-	for _, id := range ids {
-		if _, used := slices.BinarySearch(list, id); !used && s.held[id] == 0 {
-			err = errors.Join(err, s.Store.Sync(), s.Blobs.Remove(id))
+	for id := range stored {
+		if _, used := slices.BinarySearch(list, id); used || s.held[id] > 0 {
+			continue
+		} else if s.Blobs.Shared() {
+			err = errors.Join(err, s.removeShared(ctx, id))
+		} else {
+			err = errors.Join(err, s.Store.Sync(), s.Blobs.Remove(ctx, id))
 		}
 	}
 	return err
+}
+
+// removeShared looks again, since another replica may have come to need the blob.
+func (s *Service) removeShared(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	return s.Store.RemoveBlob(ctx, id, func() error { return s.Blobs.Remove(ctx, id) })
 }
 
 // Evict brings the cache and the untagged builds within the budget: of those that
@@ -135,7 +148,7 @@ func (s *Service) BaseFile(name string) string {
 	if err != nil {
 		return ""
 	}
-	f, err := os.Open(s.Blobs.Path(b.Image))
+	f, err := s.Blobs.Open(context.Background(), b.Image)
 	if err != nil {
 		return ""
 	}

@@ -37,8 +37,10 @@ var BuiltIns = []string{Base, Interpreter, Dev, Browser, Desktop}
 // Service is safe for concurrent use.
 type Service struct {
 	Store *store.Store
-	Blobs *blob.Dir
-	Log   *slog.Logger
+	Blobs *blob.Store
+	// Replica names this server in a cluster.
+	Replica string
+	Log     *slog.Logger
 	// Budget bounds the cache and the builds that have no tag, together.
 	Budget int64
 	// OnDemand starts building a built-in template, and returns what a create is to be told.

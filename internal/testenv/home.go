@@ -107,21 +107,10 @@ type Server struct {
 
 // Serve starts a server, which logs to the home's server.log, and waits until it is ready.
 func (h *Home) Serve(flags ...string) (*Server, error) {
-	log, err := os.OpenFile(filepath.Join(h.Dir, "server.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	s, err := h.spawn(append([]string{"serve"}, flags...))
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
-	cmd := h.Command(append([]string{"serve"}, flags...)...)
-	cmd.Stderr = log
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	s := &Server{process: cmd.Process, exited: make(chan struct{})}
-	go func() {
-		_ = cmd.Wait()
-		close(s.exited)
-	}()
 	if s.Client, err = client.New(client.Options{Home: h.Dir}); err != nil {
 		return nil, err
 	}
@@ -137,6 +126,26 @@ func (h *Home) Serve(flags ...string) (*Server, error) {
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
+}
+
+// spawn starts forkpen, which logs to the home's server.log.
+func (h *Home) spawn(args []string) (*Server, error) {
+	log, err := os.OpenFile(filepath.Join(h.Dir, "server.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd := h.Command(args...)
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	s := &Server{PID: cmd.Process.Pid, process: cmd.Process, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()
+		close(s.exited)
+	}()
+	return s, nil
 }
 
 // Stop sends the server a signal and waits until it has gone.

@@ -5,17 +5,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 
 	"github.com/forkpen/forkpen/internal/collect"
 	"github.com/forkpen/forkpen/internal/contract"
+	"github.com/forkpen/forkpen/internal/diskcopy"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
+	"github.com/forkpen/forkpen/internal/flight"
 	"github.com/forkpen/forkpen/internal/guestclient"
 	"github.com/forkpen/forkpen/internal/ident"
-	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/tenant"
 	"github.com/forkpen/forkpen/internal/wire"
+	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
 const defaultSize = 10 * contract.GiB
@@ -23,11 +27,14 @@ const defaultSize = 10 * contract.GiB
 // Service is safe for concurrent use.
 type Service struct {
 	Store     *store.Store
-	Node      node.Node
-	NodeID    string
+	Fleet     *fleet.Fleet
+	Copies    *diskcopy.Maker
 	Tokens    *tenant.Tokens
 	Tenants   *tenant.Service
 	Collector *collect.Collector
+	Log       *slog.Logger
+
+	moving flight.Group
 }
 
 // Create makes an empty volume. With no size, it has the default.
@@ -38,16 +45,21 @@ func (s *Service) Create(ctx context.Context, p tenant.Principal, name string, s
 	if size = cmp.Or(size, defaultSize); size < 16*contract.MiB || size > 8*contract.TiB {
 		return v, fault.Invalid.Errorf("a volume has from 16MiB to 8TiB, not %s", size)
 	}
-	v = store.Volume{ID: ident.New(), Tenant: p.Tenant, Name: name, Node: s.NodeID, Size: int64(size), CreatedAt: store.Now()}
+	v = store.Volume{ID: ident.New(), Tenant: p.Tenant, Name: name, Size: int64(size), CreatedAt: store.Now()}
 	layers, err := s.Tenants.Layers(ctx, p.Tenant, "")
-	if err != nil {
+	if err = cmp.Or(err, s.Fleet.Accepts()); err != nil {
 		return v, err
-	} else if err := s.Store.AddVolume(ctx, v, layers.Admission(tenant.Need{Storage: true})); errors.Is(err, store.ErrExists) {
+	}
+	err = s.Fleet.Place(ctx, func() (fleet.Want, error) { return fleet.Want{}, nil }, func(at fleet.Spot) error {
+		v.Node, v.Disk = at.Node, v.ID
+		return s.Store.AddVolume(ctx, v, layers.Admission(tenant.Need{Storage: true}), s.Fleet.Clustered())
+	})
+	if errors.Is(err, store.ErrExists) {
 		return v, fault.Exists.Errorf("there is a volume %q already; choose another name, or delete it", name)
 	} else if err != nil {
 		return v, err
 	}
-	if v.Quota, err = s.Node.MakeVolume(ctx, v.ID, v.Size); err == nil {
+	if v.Quota, err = s.Fleet.Node(v.Node).MakeVolume(ctx, &nodev1.MakeVolumeRequest{Disk: v.Disk, Size: v.Size}); err == nil {
 		err = s.Store.FinishVolume(ctx, v)
 	}
 	if err != nil {
@@ -71,7 +83,7 @@ func (s *Service) find(ctx context.Context, p tenant.Principal, action tenant.Ac
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, tenant.ErrHidden) {
 		return store.Volume{}, notFound(idOrName)
 	}
-	if err == nil && action != tenant.Read && v.Node != s.NodeID {
+	if err == nil && action != tenant.Read && !s.Fleet.Reaches(v.Node) {
 		err = fault.Unsupported.Errorf("volume %q is on another machine; ask that one's server", v.Name)
 	}
 	return v, err
@@ -112,10 +124,11 @@ func (s *Service) Delete(ctx context.Context, p tenant.Principal, idOrName strin
 }
 
 func (s *Service) remove(ctx context.Context, v store.Volume) error {
-	if err := s.Store.DeleteVolume(ctx, v.ID); err != nil {
+	v, copies, err := s.Store.DeleteVolume(ctx, v.ID)
+	if err != nil {
 		return err
 	}
-	if err := s.Collector.Release(context.WithoutCancel(ctx), collect.Disk(v.ID)); err != nil {
+	if err := s.Collector.Release(context.WithoutCancel(ctx), v.Node, append(collect.Captures(copies), collect.Disk(v.Disk))...); err != nil {
 		return fault.Unavailable.Errorf("volume %q is deleted, but its files are not gone yet, and the server will keep trying: %w", v.Name, err)
 	}
 	return nil
@@ -128,7 +141,13 @@ func (s *Service) Files(ctx context.Context, p tenant.Principal, idOrName string
 }
 
 func (s *Service) files(v store.Volume) guestclient.Client {
-	return guestclient.Client{Open: func(ctx context.Context) (wire.Stream, error) { return s.Node.OpenVolume(ctx, v.ID) }}
+	return guestclient.Client{Open: func(ctx context.Context) (wire.Stream, error) {
+		v, err := s.settle(ctx, v)
+		if err != nil {
+			return nil, err
+		}
+		return s.Fleet.Node(v.Node).OpenVolume(ctx, v.Disk)
+	}}
 }
 
 // Token returns what lets a caller with no key at a volume's files, if p may give that out.
@@ -145,7 +164,7 @@ func (s *Service) FilesWithToken(ctx context.Context, id string, proof tenant.Pr
 		return guestclient.Client{}, fault.Unauthenticated.Errorf("the request does not have the volume's token")
 	}
 	v, err := s.Store.Volume(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && v.Node != s.NodeID {
+	if errors.Is(err, store.ErrNotFound) || err == nil && !s.Fleet.Reaches(v.Node) {
 		err = notFound(id)
 	}
 	return s.files(v), err

@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/plain"
 	"github.com/forkpen/forkpen/internal/sandbox"
 	"github.com/forkpen/forkpen/internal/version"
@@ -29,6 +30,9 @@ func (h admin) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetSt
 }
 
 func (h admin) Shutdown(ctx context.Context, req *pb.ShutdownRequest) (*pb.ShutdownResponse, error) {
+	if h.Fleet.Clustered() {
+		return nil, fault.Unsupported.Errorf("this server is a replica of a cluster, which Kubernetes starts and stops; `forkpen node drain` empties a node")
+	}
 	var done sandbox.Drained
 	err := h.Jobs.CloseFor(ctx, caller(ctx), func() (err error) {
 		done, err = h.Sandboxes.Drain(ctx, caller(ctx), req.Delete)

@@ -6,6 +6,7 @@ import (
 	"connectrpc.com/connect"
 
 	pb "github.com/forkpen/forkpen/proto/forkpen/v1"
+	rpc "github.com/forkpen/forkpen/proto/forkpen/v1/forkpenv1connect"
 )
 
 type consoles struct{ *API }
@@ -30,10 +31,10 @@ func (h consoles) AttendRepository(ctx context.Context, req *pb.AttendRepository
 }
 
 func (h consoles) AnswerErrand(ctx context.Context, req *pb.AnswerErrandRequest) (*pb.AnswerErrandResponse, error) {
-	return &pb.AnswerErrandResponse{}, h.errands.Answer(caller(ctx), req.Id, req.Result)
+	return orElsewhere(ctx, h.API, rpc.ConsoleServiceAnswerErrandProcedure, req, &pb.AnswerErrandResponse{}, h.errands.Answer(caller(ctx), req.Id, req.Result))
 }
 
 func (h consoles) RunErrand(ctx context.Context, req *pb.RunErrandRequest) (*pb.RunErrandResponse, error) {
 	result, err := h.errands.Run(ctx, caller(ctx), req.Repository, req.Errand)
-	return &pb.RunErrandResponse{Result: result}, err
+	return orElsewhere(ctx, h.API, rpc.ConsoleServiceRunErrandProcedure, req, &pb.RunErrandResponse{Result: result}, err)
 }

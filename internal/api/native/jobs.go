@@ -11,6 +11,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/fault"
 	pb "github.com/forkpen/forkpen/proto/forkpen/v1"
+	rpc "github.com/forkpen/forkpen/proto/forkpen/v1/forkpenv1connect"
 )
 
 type jobs struct{ *API }
@@ -39,6 +40,11 @@ func (h jobs) FollowJob(ctx context.Context, req *pb.FollowJobRequest, stream *c
 }
 
 func (h jobs) CancelJob(ctx context.Context, req *pb.CancelJobRequest) (*pb.CancelJobResponse, error) {
+	if replica := h.Jobs.RunsOn(ctx, caller(ctx), req.Job); replica != "" {
+		if res, done, err := passOn[pb.CancelJobResponse](ctx, h.API, replica, rpc.JobServiceCancelJobProcedure, req); done && err == nil {
+			return res, nil
+		}
+	}
 	j, err := h.Jobs.Cancel(ctx, caller(ctx), req.Job)
 	return &pb.CancelJobResponse{Job: j}, err
 }

@@ -71,7 +71,7 @@ func (h keys) GetKey(ctx context.Context, req *pb.GetKeyRequest) (*pb.GetKeyResp
 	if err != nil {
 		return nil, err
 	}
-	_ = h.Sandboxes.Meter(ctx) // or else it is some seconds old
+	_ = h.Sandboxes.Meter(ctx, key.Tenant) // or else it is some seconds old
 	spent, spentErr := h.Usage.Spent(ctx, store.SpanFilter{Tenant: key.Tenant, Lineage: key.Lineage})
 	held, err := h.Tenants.Held(ctx, key.Tenant, key.Lineage)
 	return &pb.GetKeyResponse{Key: keyOf(key), Spent: budgetOf(spent), Held: quotaOf(held)}, cmp.Or(err, spentErr)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/micro"
 	pb "github.com/forkpen/forkpen/proto/forkpen/v1"
+	rpc "github.com/forkpen/forkpen/proto/forkpen/v1/forkpenv1connect"
 )
 
 type programs struct{ *API }
@@ -56,7 +57,7 @@ func (h programs) StreamEval(ctx context.Context, req *pb.StreamEvalRequest, str
 }
 
 func (h programs) AnswerCall(ctx context.Context, req *pb.AnswerCallRequest) (*pb.AnswerCallResponse, error) {
-	return &pb.AnswerCallResponse{}, h.Micro.Answer(caller(ctx), req)
+	return orElsewhere(ctx, h.API, rpc.MicroServiceAnswerCallProcedure, req, &pb.AnswerCallResponse{}, h.Micro.Answer(caller(ctx), req))
 }
 
 func (h programs) ListFunctions(ctx context.Context, req *pb.ListFunctionsRequest) (*pb.ListFunctionsResponse, error) {

@@ -23,6 +23,7 @@ import (
 	"github.com/forkpen/forkpen/internal/erase"
 	"github.com/forkpen/forkpen/internal/errand"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/job"
 	"github.com/forkpen/forkpen/internal/micro"
 	"github.com/forkpen/forkpen/internal/receipt"
@@ -63,6 +64,8 @@ type API struct {
 	Eraser    *erase.Eraser
 	PublicKey receipt.PublicKey
 	Backups   *backup.Maker
+	Fleet     *fleet.Fleet
+	Peers     Peers
 	Log       *slog.Logger
 
 	// URL is where the server listens, and Listen the address that it has bound.
@@ -99,6 +102,7 @@ func (a *API) Handler() http.Handler {
 	mux.Handle(rpc.NewTemplateServiceHandler(templates{a}, options))
 	mux.Handle(rpc.NewCodeServiceHandler(code{a}, options))
 	mux.Handle(rpc.NewServerServiceHandler(admin{a}, options))
+	mux.Handle(rpc.NewNodeServiceHandler(nodes{a}, options))
 	mux.Handle(rpc.NewKeyServiceHandler(keys{a}, options))
 	mux.Handle(rpc.NewTenantServiceHandler(tenants{a}, options))
 	mux.Handle(rpc.NewHaltServiceHandler(halts{a}, options))

@@ -29,7 +29,7 @@ func sandboxOf(ctx context.Context, sb store.Sandbox) *pb.Sandbox {
 	return &pb.Sandbox{
 		SourceSandbox: cmp.Or(sb.Ancestry.Sandboxes...), SourceSnapshot: sb.Ancestry.Snapshot, TakenOverBy: sb.TakenOverBy,
 		Id: sb.ID, Name: sb.Name, State: pb.State(pb.State_value["STATE_"+strings.ToUpper(string(sb.State))]),
-		Cause: causeOf(sb.Cause), CauseDetail: sb.Detail, Template: sb.Contract.Template, Build: sb.Build,
+		Cause: causeOf(sb.Cause), CauseDetail: sb.Detail, Template: sb.Contract.Template, Build: sb.Build, Node: sb.Node,
 		Resources: &pb.Resources{Cpu: r.CPU, MemoryBytes: int64(r.Memory), DiskBytes: int64(r.Disk), Processes: int32(r.Processes)},
 		Contract:  string(tenant.Shown(caller(ctx), sb.Contract).JSON()), ContractRevision: sb.History.Revision, Creator: sb.Creator(),
 		Labels: sb.Labels, LimitsEnforced: sb.LimitsEnforced, Pooled: sb.Pooled,

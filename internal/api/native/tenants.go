@@ -33,7 +33,7 @@ func (h tenants) SetTenant(ctx context.Context, req *pb.SetTenantRequest) (*pb.S
 	}
 	t, err := h.Tenants.Set(ctx, caller(ctx), req.Name, change)
 	if err == nil && ceiling != nil {
-		err = h.Sandboxes.Conform(context.WithoutCancel(ctx))
+		err = h.Sandboxes.Conform(context.WithoutCancel(ctx), t.ID)
 	}
 	described, err := h.describe(ctx, t, err)
 	return &pb.SetTenantResponse{Tenant: described}, err

@@ -26,7 +26,11 @@ func (h meters) GetUsage(ctx context.Context, req *pb.GetUsageRequest) (*pb.GetU
 	if req.To != nil {
 		q.To = req.To.AsTime()
 	}
-	_ = h.Sandboxes.Meter(ctx) // or else it is some seconds old
+	whose := caller(ctx).Tenant
+	if req.AllTenants {
+		whose = ""
+	}
+	_ = h.Sandboxes.Meter(ctx, whose) // or else it is some seconds old
 	rows, err := h.Usage.Rows(ctx, caller(ctx), q)
 	res := &pb.GetUsageResponse{RateCard: card.Name, Rows: mapped(rows, func(r usage.Row) *pb.UsageRow {
 		return &pb.UsageRow{Tenant: r.Tenant, Group: r.Group, Period: timestamp(r.Period), Meter: string(r.Meter), Quantity: r.Quantity, Unit: r.Meter.Unit()}

@@ -3,6 +3,7 @@ package drivertest
 import (
 	"archive/tar"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -131,6 +132,10 @@ func testHalt(t *testing.T, s *suite) {
 	if sizes[0] != sizes[1] {
 		t.Errorf("a file has grown from %d to %d bytes", sizes[0], sizes[1])
 	}
+	for range 2 {
+		check(t, g.Proceed(t.Context()))
+	}
+	g.sh(t, fmt.Sprintf("until test $(wc -c < /count) -gt %d; do :; done", sizes[1]))
 }
 
 func (g *guest) export(t *testing.T) map[string]*tar.Header {

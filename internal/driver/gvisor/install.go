@@ -54,10 +54,11 @@ func (d *Driver) Runtimes() (list []driver.Runtime, _ error) {
 	return list, errors.Join(err, guestsErr)
 }
 
+// RuntimeDir implements driver.Driver.
+func (d *Driver) RuntimeDir(name string) string { return d.installed(filepath.Base(name)) }
+
 // RemoveRuntime implements driver.Driver.
-func (d *Driver) RemoveRuntime(name string) error {
-	return os.RemoveAll(d.installed(filepath.Base(name)))
-}
+func (d *Driver) RemoveRuntime(name string) error { return os.RemoveAll(d.RuntimeDir(name)) }
 
 // LinkSidecars fills dir with the names under which runsc starts its helpers.
 func LinkSidecars(dir, runtime string) error {

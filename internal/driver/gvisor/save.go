@@ -57,6 +57,13 @@ func (g *guest) Halt(ctx context.Context) error {
 	return nil
 }
 
+func (g *guest) Proceed(ctx context.Context) error {
+	if err := g.ask(ctx, "resume"); err != nil && !strings.Contains(err.Error(), "in state running") {
+		return err
+	}
+	return nil
+}
+
 // ask runs runsc for a step in saving something of the guest.
 func (g *guest) ask(ctx context.Context, args ...string) error {
 	k, task := g.driver.Keeper, "save-"+ident.New()

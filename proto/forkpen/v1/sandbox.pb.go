@@ -107,21 +107,24 @@ const (
 	Cause_CAUSE_PLATFORM_FAULT Cause = 7
 	Cause_CAUSE_OVER_BUDGET    Cause = 8
 	Cause_CAUSE_HALTED         Cause = 9
+	// The node of a cluster that it was on stopped answering.
+	Cause_CAUSE_NODE_LOST Cause = 10
 )
 
 // Enum value maps for Cause.
 var (
 	Cause_name = map[int32]string{
-		0: "CAUSE_UNSPECIFIED",
-		1: "CAUSE_EXITED",
-		2: "CAUSE_SIGNALLED",
-		3: "CAUSE_TIMED_OUT",
-		4: "CAUSE_OUT_OF_MEMORY",
-		5: "CAUSE_DELETED",
-		6: "CAUSE_GUEST_FAULT",
-		7: "CAUSE_PLATFORM_FAULT",
-		8: "CAUSE_OVER_BUDGET",
-		9: "CAUSE_HALTED",
+		0:  "CAUSE_UNSPECIFIED",
+		1:  "CAUSE_EXITED",
+		2:  "CAUSE_SIGNALLED",
+		3:  "CAUSE_TIMED_OUT",
+		4:  "CAUSE_OUT_OF_MEMORY",
+		5:  "CAUSE_DELETED",
+		6:  "CAUSE_GUEST_FAULT",
+		7:  "CAUSE_PLATFORM_FAULT",
+		8:  "CAUSE_OVER_BUDGET",
+		9:  "CAUSE_HALTED",
+		10: "CAUSE_NODE_LOST",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":    0,
@@ -134,6 +137,7 @@ var (
 		"CAUSE_PLATFORM_FAULT": 7,
 		"CAUSE_OVER_BUDGET":    8,
 		"CAUSE_HALTED":         9,
+		"CAUSE_NODE_LOST":      10,
 	}
 )
 
@@ -270,7 +274,9 @@ type Sandbox struct {
 	SourceSandbox  string `protobuf:"bytes,22,opt,name=source_sandbox,json=sourceSandbox,proto3" json:"source_sandbox,omitempty"`
 	SourceSnapshot string `protobuf:"bytes,23,opt,name=source_snapshot,json=sourceSnapshot,proto3" json:"source_snapshot,omitempty"`
 	// While a person has taken it over: the ID of their key, or "local".
-	TakenOverBy   string `protobuf:"bytes,24,opt,name=taken_over_by,json=takenOverBy,proto3" json:"taken_over_by,omitempty"`
+	TakenOverBy string `protobuf:"bytes,24,opt,name=taken_over_by,json=takenOverBy,proto3" json:"taken_over_by,omitempty"`
+	// In a cluster, the ID of the node that it is on. Empty while it is archived.
+	Node          string `protobuf:"bytes,25,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +475,13 @@ func (x *Sandbox) GetSourceSnapshot() string {
 func (x *Sandbox) GetTakenOverBy() string {
 	if x != nil {
 		return x.TakenOverBy
+	}
+	return ""
+}
+
+func (x *Sandbox) GetNode() string {
+	if x != nil {
+		return x.Node
 	}
 	return ""
 }
@@ -2694,7 +2707,7 @@ const file_forkpen_v1_sandbox_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1d\n" +
 	"\n" +
 	"disk_bytes\x18\x03 \x01(\x03R\tdiskBytes\x12\x1c\n" +
-	"\tprocesses\x18\x04 \x01(\x05R\tprocesses\"\xe3\a\n" +
+	"\tprocesses\x18\x04 \x01(\x05R\tprocesses\"\xf7\a\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12'\n" +
@@ -2723,7 +2736,8 @@ const file_forkpen_v1_sandbox_proto_rawDesc = "" +
 	"\acreator\x18\x15 \x01(\tR\acreator\x12%\n" +
 	"\x0esource_sandbox\x18\x16 \x01(\tR\rsourceSandbox\x12'\n" +
 	"\x0fsource_snapshot\x18\x17 \x01(\tR\x0esourceSnapshot\x12\"\n" +
-	"\rtaken_over_by\x18\x18 \x01(\tR\vtakenOverBy\x1a9\n" +
+	"\rtaken_over_by\x18\x18 \x01(\tR\vtakenOverBy\x12\x12\n" +
+	"\x04node\x18\x19 \x01(\tR\x04node\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x05\n" +
@@ -2902,7 +2916,7 @@ const file_forkpen_v1_sandbox_proto_rawDesc = "" +
 	"\fSTATE_PAUSED\x10\x06\x12\x12\n" +
 	"\x0eSTATE_STOPPING\x10\a\x12\x11\n" +
 	"\rSTATE_STOPPED\x10\b\x12\x12\n" +
-	"\x0eSTATE_RESUMING\x10\t*\xe0\x01\n" +
+	"\x0eSTATE_RESUMING\x10\t*\xf5\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fCAUSE_EXITED\x10\x01\x12\x13\n" +
@@ -2913,7 +2927,9 @@ const file_forkpen_v1_sandbox_proto_rawDesc = "" +
 	"\x11CAUSE_GUEST_FAULT\x10\x06\x12\x18\n" +
 	"\x14CAUSE_PLATFORM_FAULT\x10\a\x12\x15\n" +
 	"\x11CAUSE_OVER_BUDGET\x10\b\x12\x10\n" +
-	"\fCAUSE_HALTED\x10\t2\xe2\t\n" +
+	"\fCAUSE_HALTED\x10\t\x12\x13\n" +
+	"\x0fCAUSE_NODE_LOST\x10\n" +
+	"2\xe2\t\n" +
 	"\x0eSandboxService\x12T\n" +
 	"\rCreateSandbox\x12 .forkpen.v1.CreateSandboxRequest\x1a!.forkpen.v1.CreateSandboxResponse\x12K\n" +
 	"\n" +

@@ -35,6 +35,8 @@ const (
 	Object_KIND_MEMORY Object_Kind = 3
 	// The node knows by itself which runtimes are needed.
 	Object_KIND_RUNTIME Object_Kind = 4
+	// A node's copy of an image that is the bucket's.
+	Object_KIND_IMAGE Object_Kind = 5
 )
 
 // Enum value maps for Object_Kind.
@@ -45,6 +47,7 @@ var (
 		2: "KIND_DISK",
 		3: "KIND_MEMORY",
 		4: "KIND_RUNTIME",
+		5: "KIND_IMAGE",
 	}
 	Object_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -52,6 +55,7 @@ var (
 		"KIND_DISK":        2,
 		"KIND_MEMORY":      3,
 		"KIND_RUNTIME":     4,
+		"KIND_IMAGE":       5,
 	}
 )
 
@@ -79,7 +83,7 @@ func (x Object_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Object_Kind.Descriptor instead.
 func (Object_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{23, 0}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{27, 0}
 }
 
 // Ref names one run of a sandbox. A node acts only on the epoch that it has.
@@ -371,7 +375,7 @@ func (x *Edit) GetNew() string {
 // A Policy says what a sandbox may reach.
 type Policy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One that comes after a higher is ignored.
+	// That of the contract. One that comes after a higher is ignored.
 	Revision int64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The contract's network as JSON, with a host for each of a preset's, and the proxy's password plain.
 	Network    []byte `protobuf:"bytes,2,opt,name=network,proto3" json:"network,omitempty"`
@@ -1319,7 +1323,9 @@ type StartRequest struct {
 	// Tell Control of every program that it executes, from before any process starts or goes on.
 	Trace bool `protobuf:"varint,20,opt,name=trace,proto3" json:"trace,omitempty"`
 	// Freeze it when it is idle, and report that only after this long. Any use thaws it.
-	DozeNanos     int64 `protobuf:"varint,21,opt,name=doze_nanos,json=dozeNanos,proto3" json:"doze_nanos,omitempty"`
+	DozeNanos int64 `protobuf:"varint,21,opt,name=doze_nanos,json=dozeNanos,proto3" json:"doze_nanos,omitempty"`
+	// The capture that a new disk is made from, if that is another.
+	DiskFrom      string `protobuf:"bytes,22,opt,name=disk_from,json=diskFrom,proto3" json:"disk_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1459,6 +1465,13 @@ func (x *StartRequest) GetDozeNanos() int64 {
 	return 0
 }
 
+func (x *StartRequest) GetDiskFrom() string {
+	if x != nil {
+		return x.DiskFrom
+	}
+	return ""
+}
+
 type StartResponse struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Pooled         bool                   `protobuf:"varint,1,opt,name=pooled,proto3" json:"pooled,omitempty"`
@@ -1466,7 +1479,9 @@ type StartResponse struct {
 	Quota          string                 `protobuf:"bytes,3,opt,name=quota,proto3" json:"quota,omitempty"` // of a new disk: hard or watched
 	HookFailure    string                 `protobuf:"bytes,4,opt,name=hook_failure,json=hookFailure,proto3" json:"hook_failure,omitempty"`
 	// The programs that it runs under.
-	Runtime       string `protobuf:"bytes,5,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Runtime string `protobuf:"bytes,5,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// As in Status.
+	Machine       string `protobuf:"bytes,6,opt,name=machine,proto3" json:"machine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1532,6 +1547,13 @@ func (x *StartResponse) GetHookFailure() string {
 func (x *StartResponse) GetRuntime() string {
 	if x != nil {
 		return x.Runtime
+	}
+	return ""
+}
+
+func (x *StartResponse) GetMachine() string {
+	if x != nil {
+		return x.Machine
 	}
 	return ""
 }
@@ -1831,7 +1853,11 @@ type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// It was found frozen, or did not say, and waits for Bind.
-	Held          bool `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
+	Held           bool  `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
+	PolicyRevision int64 `protobuf:"varint,3,opt,name=policy_revision,json=policyRevision,proto3" json:"policy_revision,omitempty"`
+	// All that its guest has used, if that was asked for and it runs.
+	Metered       bool  `protobuf:"varint,4,opt,name=metered,proto3" json:"metered,omitempty"`
+	CpuNanos      int64 `protobuf:"varint,5,opt,name=cpu_nanos,json=cpuNanos,proto3" json:"cpu_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1880,6 +1906,257 @@ func (x *Run) GetHeld() bool {
 	return false
 }
 
+func (x *Run) GetPolicyRevision() int64 {
+	if x != nil {
+		return x.PolicyRevision
+	}
+	return 0
+}
+
+func (x *Run) GetMetered() bool {
+	if x != nil {
+		return x.Metered
+	}
+	return false
+}
+
+func (x *Run) GetCpuNanos() int64 {
+	if x != nil {
+		return x.CpuNanos
+	}
+	return 0
+}
+
+type ListRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The usage of all, or of these sandboxes.
+	WithUsage     bool     `protobuf:"varint,1,opt,name=with_usage,json=withUsage,proto3" json:"with_usage,omitempty"`
+	UsageOf       []string `protobuf:"bytes,2,rep,name=usage_of,json=usageOf,proto3" json:"usage_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRequest) Reset() {
+	*x = ListRequest{}
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRequest) ProtoMessage() {}
+
+func (x *ListRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
+func (*ListRequest) Descriptor() ([]byte, []int) {
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListRequest) GetWithUsage() bool {
+	if x != nil {
+		return x.WithUsage
+	}
+	return false
+}
+
+func (x *ListRequest) GetUsageOf() []string {
+	if x != nil {
+		return x.UsageOf
+	}
+	return nil
+}
+
+type MakeVolumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Disk  string                 `protobuf:"bytes,1,opt,name=disk,proto3" json:"disk,omitempty"`
+	Size  int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// The capture to fill it from.
+	Capture       string `protobuf:"bytes,3,opt,name=capture,proto3" json:"capture,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MakeVolumeRequest) Reset() {
+	*x = MakeVolumeRequest{}
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MakeVolumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MakeVolumeRequest) ProtoMessage() {}
+
+func (x *MakeVolumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MakeVolumeRequest.ProtoReflect.Descriptor instead.
+func (*MakeVolumeRequest) Descriptor() ([]byte, []int) {
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *MakeVolumeRequest) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *MakeVolumeRequest) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *MakeVolumeRequest) GetCapture() string {
+	if x != nil {
+		return x.Capture
+	}
+	return ""
+}
+
+// ArchiveRequest has a capture put in the bucket, from where any node starts it.
+type ArchiveRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Capture string                 `protobuf:"bytes,1,opt,name=capture,proto3" json:"capture,omitempty"`
+	// If set, the capture is made of this disk, and is not kept on the node.
+	Disk string `protobuf:"bytes,2,opt,name=disk,proto3" json:"disk,omitempty"`
+	// Nothing is done if the disk has not been written to since it was made into this capture.
+	Unless string `protobuf:"bytes,3,opt,name=unless,proto3" json:"unless,omitempty"`
+	// The disk takes no more writes. That is refused while a sandbox has it.
+	Last          bool `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArchiveRequest) Reset() {
+	*x = ArchiveRequest{}
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArchiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArchiveRequest) ProtoMessage() {}
+
+func (x *ArchiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArchiveRequest.ProtoReflect.Descriptor instead.
+func (*ArchiveRequest) Descriptor() ([]byte, []int) {
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ArchiveRequest) GetCapture() string {
+	if x != nil {
+		return x.Capture
+	}
+	return ""
+}
+
+func (x *ArchiveRequest) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *ArchiveRequest) GetUnless() string {
+	if x != nil {
+		return x.Unless
+	}
+	return ""
+}
+
+func (x *ArchiveRequest) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+type ArchiveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Unchanged     bool                   `protobuf:"varint,1,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArchiveResponse) Reset() {
+	*x = ArchiveResponse{}
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArchiveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArchiveResponse) ProtoMessage() {}
+
+func (x *ArchiveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArchiveResponse.ProtoReflect.Descriptor instead.
+func (*ArchiveResponse) Descriptor() ([]byte, []int) {
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ArchiveResponse) GetUnchanged() bool {
+	if x != nil {
+		return x.Unchanged
+	}
+	return false
+}
+
 // InspectRequest says where a sandbox's files are.
 type InspectRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1887,15 +2164,17 @@ type InspectRequest struct {
 	Ref   *Ref   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	Shape *Shape `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
 	// Its durable disk, or else what was saved of it.
-	Disk          string `protobuf:"bytes,3,opt,name=disk,proto3" json:"disk,omitempty"`
-	Capture       string `protobuf:"bytes,4,opt,name=capture,proto3" json:"capture,omitempty"`
+	Disk    string `protobuf:"bytes,3,opt,name=disk,proto3" json:"disk,omitempty"`
+	Capture string `protobuf:"bytes,4,opt,name=capture,proto3" json:"capture,omitempty"`
+	// The capture to make the disk from, if it is on no node.
+	DiskFrom      string `protobuf:"bytes,5,opt,name=disk_from,json=diskFrom,proto3" json:"disk_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[22]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2186,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[22]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2199,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{22}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *InspectRequest) GetRef() *Ref {
@@ -1951,19 +2230,28 @@ func (x *InspectRequest) GetCapture() string {
 	return ""
 }
 
+func (x *InspectRequest) GetDiskFrom() string {
+	if x != nil {
+		return x.DiskFrom
+	}
+	return ""
+}
+
 // An Object is something on a node that is kept for as long as a record refers to it.
 type Object struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          Object_Kind            `protobuf:"varint,1,opt,name=kind,proto3,enum=forkpen.node.v1.Object_Kind" json:"kind,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Size          int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"` // on the machine's disk, if asked for
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Object_Kind            `protobuf:"varint,1,opt,name=kind,proto3,enum=forkpen.node.v1.Object_Kind" json:"kind,omitempty"`
+	Id    string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Size  int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"` // on the machine's disk, if asked for
+	// For how long a capture has not been read.
+	UnusedNanos   int64 `protobuf:"varint,4,opt,name=unused_nanos,json=unusedNanos,proto3" json:"unused_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[23]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1975,7 +2263,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[23]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1988,7 +2276,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{23}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Object) GetKind() Object_Kind {
@@ -2012,6 +2300,13 @@ func (x *Object) GetSize() int64 {
 	return 0
 }
 
+func (x *Object) GetUnusedNanos() int64 {
+	if x != nil {
+		return x.UnusedNanos
+	}
+	return 0
+}
+
 // Usage is counted by the host. It is empty where limits are not enforced.
 type Usage struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2026,7 +2321,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[24]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2038,7 +2333,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[24]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2051,7 +2346,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{24}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Usage) GetCpuNanos() int64 {
@@ -2094,7 +2389,7 @@ type SamplesRequest struct {
 
 func (x *SamplesRequest) Reset() {
 	*x = SamplesRequest{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[25]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2401,7 @@ func (x *SamplesRequest) String() string {
 func (*SamplesRequest) ProtoMessage() {}
 
 func (x *SamplesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[25]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2414,7 @@ func (x *SamplesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SamplesRequest.ProtoReflect.Descriptor instead.
 func (*SamplesRequest) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{25}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SamplesRequest) GetRef() *Ref {
@@ -2158,7 +2453,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[26]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +2465,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[26]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +2478,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{26}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Sample) GetUnixNano() int64 {
@@ -2237,14 +2532,25 @@ type Status struct {
 	DiskFree   int64  `protobuf:"varint,11,opt,name=disk_free,json=diskFree,proto3" json:"disk_free,omitempty"`
 	DiskSize   int64  `protobuf:"varint,12,opt,name=disk_size,json=diskSize,proto3" json:"disk_size,omitempty"`
 	// What all its guests together may have.
-	Memory        int64 `protobuf:"varint,13,opt,name=memory,proto3" json:"memory,omitempty"`
+	Memory int64 `protobuf:"varint,13,opt,name=memory,proto3" json:"memory,omitempty"`
+	// As Go names it.
+	Arch string `protobuf:"bytes,14,opt,name=arch,proto3" json:"arch,omitempty"`
+	// A hash of the CPU's features. Memory is sure to restore where that is the same.
+	Machine    string   `protobuf:"bytes,15,opt,name=machine,proto3" json:"machine,omitempty"`
+	Isolations []string `protobuf:"bytes,16,rep,name=isolations,proto3" json:"isolations,omitempty"`
+	// In a cluster, the images that it need not fetch.
+	Images []string `protobuf:"bytes,17,rep,name=images,proto3" json:"images,omitempty"`
+	// And the session of its lease, whether it has been admitted in that, and whether it is about to end.
+	Session       string `protobuf:"bytes,18,opt,name=session,proto3" json:"session,omitempty"`
+	Admitted      bool   `protobuf:"varint,19,opt,name=admitted,proto3" json:"admitted,omitempty"`
+	Leaving       bool   `protobuf:"varint,20,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[27]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2256,7 +2562,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[27]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2269,7 +2575,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{27}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Status) GetNode() string {
@@ -2363,6 +2669,55 @@ func (x *Status) GetMemory() int64 {
 	return 0
 }
 
+func (x *Status) GetArch() string {
+	if x != nil {
+		return x.Arch
+	}
+	return ""
+}
+
+func (x *Status) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *Status) GetIsolations() []string {
+	if x != nil {
+		return x.Isolations
+	}
+	return nil
+}
+
+func (x *Status) GetImages() []string {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *Status) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *Status) GetAdmitted() bool {
+	if x != nil {
+		return x.Admitted
+	}
+	return false
+}
+
+func (x *Status) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
 // Report tells the lifecycle of something that it did not ask for. Reports
 // are numbered from 1 and arrive in order, at least once.
 type Report struct {
@@ -2384,7 +2739,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[28]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2751,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[28]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2764,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{28}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Report) GetSeq() int64 {
@@ -2537,7 +2892,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[29]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2549,7 +2904,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[29]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2562,7 +2917,7 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{29}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Ended) GetCause() string {
@@ -2587,7 +2942,7 @@ type Idle struct {
 
 func (x *Idle) Reset() {
 	*x = Idle{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[30]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2954,7 @@ func (x *Idle) String() string {
 func (*Idle) ProtoMessage() {}
 
 func (x *Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[30]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2967,7 @@ func (x *Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Idle.ProtoReflect.Descriptor instead.
 func (*Idle) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{30}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{34}
 }
 
 // Frozen says that an idle sandbox's processes stand still, until it is used or saved.
@@ -2624,7 +2979,7 @@ type Frozen struct {
 
 func (x *Frozen) Reset() {
 	*x = Frozen{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[31]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2636,7 +2991,7 @@ func (x *Frozen) String() string {
 func (*Frozen) ProtoMessage() {}
 
 func (x *Frozen) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[31]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2649,7 +3004,7 @@ func (x *Frozen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frozen.ProtoReflect.Descriptor instead.
 func (*Frozen) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{31}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{35}
 }
 
 // DiskFailed says that a disk of the sandbox's takes no more writes, until all that have it have stopped.
@@ -2661,7 +3016,7 @@ type DiskFailed struct {
 
 func (x *DiskFailed) Reset() {
 	*x = DiskFailed{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[32]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2673,7 +3028,7 @@ func (x *DiskFailed) String() string {
 func (*DiskFailed) ProtoMessage() {}
 
 func (x *DiskFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[32]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2686,7 +3041,7 @@ func (x *DiskFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskFailed.ProtoReflect.Descriptor instead.
 func (*DiskFailed) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{32}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{36}
 }
 
 // Overfull says that a disk which the sandbox writes to has grown past its watched quota.
@@ -2700,7 +3055,7 @@ type Overfull struct {
 
 func (x *Overfull) Reset() {
 	*x = Overfull{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[33]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2712,7 +3067,7 @@ func (x *Overfull) String() string {
 func (*Overfull) ProtoMessage() {}
 
 func (x *Overfull) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[33]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2725,7 +3080,7 @@ func (x *Overfull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Overfull.ProtoReflect.Descriptor instead.
 func (*Overfull) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{33}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Overfull) GetDisk() string {
@@ -2754,7 +3109,7 @@ type Reclaimed struct {
 
 func (x *Reclaimed) Reset() {
 	*x = Reclaimed{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[34]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2766,7 +3121,7 @@ func (x *Reclaimed) String() string {
 func (*Reclaimed) ProtoMessage() {}
 
 func (x *Reclaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[34]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2779,7 +3134,7 @@ func (x *Reclaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaimed.ProtoReflect.Descriptor instead.
 func (*Reclaimed) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{34}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Reclaimed) GetPid() int32 {
@@ -2813,7 +3168,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[35]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +3180,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[35]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +3193,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{35}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Claim) GetVersion() int64 {
@@ -2910,7 +3265,7 @@ type Spool struct {
 
 func (x *Spool) Reset() {
 	*x = Spool{}
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[36]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2922,7 +3277,7 @@ func (x *Spool) String() string {
 func (*Spool) ProtoMessage() {}
 
 func (x *Spool) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_node_v1_node_proto_msgTypes[36]
+	mi := &file_forkpen_node_v1_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2935,7 +3290,7 @@ func (x *Spool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spool.ProtoReflect.Descriptor instead.
 func (*Spool) Descriptor() ([]byte, []int) {
-	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{36}
+	return file_forkpen_node_v1_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Spool) GetVersion() int64 {
@@ -3082,7 +3437,7 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1b\n" +
 	"\tread_only\x18\x04 \x01(\bR\breadOnly\x12\x18\n" +
-	"\aprotect\x18\x05 \x03(\tR\aprotect\"\xf2\x03\n" +
+	"\aprotect\x18\x05 \x03(\tR\aprotect\"\x8f\x04\n" +
 	"\fStartRequest\x12&\n" +
 	"\x03ref\x18\x01 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12,\n" +
 	"\x05shape\x18\x02 \x01(\v2\x16.forkpen.node.v1.ShapeR\x05shape\x12,\n" +
@@ -3101,13 +3456,15 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x05alone\x18\r \x01(\bR\x05alone\x12\x14\n" +
 	"\x05trace\x18\x14 \x01(\bR\x05trace\x12\x1d\n" +
 	"\n" +
-	"doze_nanos\x18\x15 \x01(\x03R\tdozeNanos\"\xa3\x01\n" +
+	"doze_nanos\x18\x15 \x01(\x03R\tdozeNanos\x12\x1b\n" +
+	"\tdisk_from\x18\x16 \x01(\tR\bdiskFrom\"\xbd\x01\n" +
 	"\rStartResponse\x12\x16\n" +
 	"\x06pooled\x18\x01 \x01(\bR\x06pooled\x12'\n" +
 	"\x0flimits_enforced\x18\x02 \x01(\bR\x0elimitsEnforced\x12\x14\n" +
 	"\x05quota\x18\x03 \x01(\tR\x05quota\x12!\n" +
 	"\fhook_failure\x18\x04 \x01(\tR\vhookFailure\x12\x18\n" +
-	"\aruntime\x18\x05 \x01(\tR\aruntime\"c\n" +
+	"\aruntime\x18\x05 \x01(\tR\aruntime\x12\x18\n" +
+	"\amachine\x18\x06 \x01(\tR\amachine\"c\n" +
 	"\vBindRequest\x12&\n" +
 	"\x03ref\x18\x01 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12,\n" +
 	"\x05setup\x18\x02 \x01(\v2\x16.forkpen.node.v1.SetupR\x05setup\"1\n" +
@@ -3128,25 +3485,47 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\fSaveResponse\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x1f\n" +
 	"\vdisk_failed\x18\x02 \x01(\bR\n" +
-	"diskFailed\"A\n" +
+	"diskFailed\"\xa1\x01\n" +
 	"\x03Run\x12&\n" +
 	"\x03ref\x18\x01 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12\x12\n" +
-	"\x04held\x18\x02 \x01(\bR\x04held\"\x94\x01\n" +
+	"\x04held\x18\x02 \x01(\bR\x04held\x12'\n" +
+	"\x0fpolicy_revision\x18\x03 \x01(\x03R\x0epolicyRevision\x12\x18\n" +
+	"\ametered\x18\x04 \x01(\bR\ametered\x12\x1b\n" +
+	"\tcpu_nanos\x18\x05 \x01(\x03R\bcpuNanos\"G\n" +
+	"\vListRequest\x12\x1d\n" +
+	"\n" +
+	"with_usage\x18\x01 \x01(\bR\twithUsage\x12\x19\n" +
+	"\busage_of\x18\x02 \x03(\tR\ausageOf\"U\n" +
+	"\x11MakeVolumeRequest\x12\x12\n" +
+	"\x04disk\x18\x01 \x01(\tR\x04disk\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x18\n" +
+	"\acapture\x18\x03 \x01(\tR\acapture\"j\n" +
+	"\x0eArchiveRequest\x12\x18\n" +
+	"\acapture\x18\x01 \x01(\tR\acapture\x12\x12\n" +
+	"\x04disk\x18\x02 \x01(\tR\x04disk\x12\x16\n" +
+	"\x06unless\x18\x03 \x01(\tR\x06unless\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"/\n" +
+	"\x0fArchiveResponse\x12\x1c\n" +
+	"\tunchanged\x18\x01 \x01(\bR\tunchanged\"\xb1\x01\n" +
 	"\x0eInspectRequest\x12&\n" +
 	"\x03ref\x18\x01 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12,\n" +
 	"\x05shape\x18\x02 \x01(\v2\x16.forkpen.node.v1.ShapeR\x05shape\x12\x12\n" +
 	"\x04disk\x18\x03 \x01(\tR\x04disk\x12\x18\n" +
-	"\acapture\x18\x04 \x01(\tR\acapture\"\xc0\x01\n" +
+	"\acapture\x18\x04 \x01(\tR\acapture\x12\x1b\n" +
+	"\tdisk_from\x18\x05 \x01(\tR\bdiskFrom\"\xf3\x01\n" +
 	"\x06Object\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.forkpen.node.v1.Object.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\x03R\x04size\"`\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\x12!\n" +
+	"\funused_nanos\x18\x04 \x01(\x03R\vunusedNanos\"p\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_CAPTURE\x10\x01\x12\r\n" +
 	"\tKIND_DISK\x10\x02\x12\x0f\n" +
 	"\vKIND_MEMORY\x10\x03\x12\x10\n" +
-	"\fKIND_RUNTIME\x10\x04\"\x7f\n" +
+	"\fKIND_RUNTIME\x10\x04\x12\x0e\n" +
+	"\n" +
+	"KIND_IMAGE\x10\x05\"\x7f\n" +
 	"\x05Usage\x12\x1b\n" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x14\n" +
@@ -3162,7 +3541,7 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x03cpu\x18\x02 \x01(\x01R\x03cpu\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x14\n" +
 	"\x05cache\x18\x04 \x01(\x03R\x05cache\x12\x12\n" +
-	"\x04disk\x18\x05 \x01(\x03R\x04disk\"\xfe\x02\n" +
+	"\x04disk\x18\x05 \x01(\x03R\x04disk\"\xb4\x04\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12'\n" +
 	"\x0flimits_enforced\x18\x02 \x01(\bR\x0elimitsEnforced\x12\x1c\n" +
@@ -3178,7 +3557,16 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"memoryFree\x12\x1b\n" +
 	"\tdisk_free\x18\v \x01(\x03R\bdiskFree\x12\x1b\n" +
 	"\tdisk_size\x18\f \x01(\x03R\bdiskSize\x12\x16\n" +
-	"\x06memory\x18\r \x01(\x03R\x06memory\"\x8f\x03\n" +
+	"\x06memory\x18\r \x01(\x03R\x06memory\x12\x12\n" +
+	"\x04arch\x18\x0e \x01(\tR\x04arch\x12\x18\n" +
+	"\amachine\x18\x0f \x01(\tR\amachine\x12\x1e\n" +
+	"\n" +
+	"isolations\x18\x10 \x03(\tR\n" +
+	"isolations\x12\x16\n" +
+	"\x06images\x18\x11 \x03(\tR\x06images\x12\x18\n" +
+	"\asession\x18\x12 \x01(\tR\asession\x12\x1a\n" +
+	"\badmitted\x18\x13 \x01(\bR\badmitted\x12\x18\n" +
+	"\aleaving\x18\x14 \x01(\bR\aleaving\"\x8f\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12&\n" +
 	"\x03ref\x18\x02 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12.\n" +
@@ -3233,50 +3621,54 @@ func file_forkpen_node_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_forkpen_node_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_forkpen_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_forkpen_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_forkpen_node_v1_node_proto_goTypes = []any{
-	(Object_Kind)(0),       // 0: forkpen.node.v1.Object.Kind
-	(*Ref)(nil),            // 1: forkpen.node.v1.Ref
-	(*Shape)(nil),          // 2: forkpen.node.v1.Shape
-	(*Setup)(nil),          // 3: forkpen.node.v1.Setup
-	(*Edit)(nil),           // 4: forkpen.node.v1.Edit
-	(*Policy)(nil),         // 5: forkpen.node.v1.Policy
-	(*Secret)(nil),         // 6: forkpen.node.v1.Secret
-	(*Traffic)(nil),        // 7: forkpen.node.v1.Traffic
-	(*ModelCall)(nil),      // 8: forkpen.node.v1.ModelCall
-	(*Execution)(nil),      // 9: forkpen.node.v1.Execution
-	(*Held)(nil),           // 10: forkpen.node.v1.Held
-	(*Verdict)(nil),        // 11: forkpen.node.v1.Verdict
-	(*Decision)(nil),       // 12: forkpen.node.v1.Decision
-	(*Service)(nil),        // 13: forkpen.node.v1.Service
-	(*Mount)(nil),          // 14: forkpen.node.v1.Mount
-	(*StartRequest)(nil),   // 15: forkpen.node.v1.StartRequest
-	(*StartResponse)(nil),  // 16: forkpen.node.v1.StartResponse
-	(*BindRequest)(nil),    // 17: forkpen.node.v1.BindRequest
-	(*BindResponse)(nil),   // 18: forkpen.node.v1.BindResponse
-	(*OpenRequest)(nil),    // 19: forkpen.node.v1.OpenRequest
-	(*SaveRequest)(nil),    // 20: forkpen.node.v1.SaveRequest
-	(*SaveResponse)(nil),   // 21: forkpen.node.v1.SaveResponse
-	(*Run)(nil),            // 22: forkpen.node.v1.Run
-	(*InspectRequest)(nil), // 23: forkpen.node.v1.InspectRequest
-	(*Object)(nil),         // 24: forkpen.node.v1.Object
-	(*Usage)(nil),          // 25: forkpen.node.v1.Usage
-	(*SamplesRequest)(nil), // 26: forkpen.node.v1.SamplesRequest
-	(*Sample)(nil),         // 27: forkpen.node.v1.Sample
-	(*Status)(nil),         // 28: forkpen.node.v1.Status
-	(*Report)(nil),         // 29: forkpen.node.v1.Report
-	(*Ended)(nil),          // 30: forkpen.node.v1.Ended
-	(*Idle)(nil),           // 31: forkpen.node.v1.Idle
-	(*Frozen)(nil),         // 32: forkpen.node.v1.Frozen
-	(*DiskFailed)(nil),     // 33: forkpen.node.v1.DiskFailed
-	(*Overfull)(nil),       // 34: forkpen.node.v1.Overfull
-	(*Reclaimed)(nil),      // 35: forkpen.node.v1.Reclaimed
-	(*Claim)(nil),          // 36: forkpen.node.v1.Claim
-	(*Spool)(nil),          // 37: forkpen.node.v1.Spool
-	nil,                    // 38: forkpen.node.v1.Setup.EnvEntry
+	(Object_Kind)(0),          // 0: forkpen.node.v1.Object.Kind
+	(*Ref)(nil),               // 1: forkpen.node.v1.Ref
+	(*Shape)(nil),             // 2: forkpen.node.v1.Shape
+	(*Setup)(nil),             // 3: forkpen.node.v1.Setup
+	(*Edit)(nil),              // 4: forkpen.node.v1.Edit
+	(*Policy)(nil),            // 5: forkpen.node.v1.Policy
+	(*Secret)(nil),            // 6: forkpen.node.v1.Secret
+	(*Traffic)(nil),           // 7: forkpen.node.v1.Traffic
+	(*ModelCall)(nil),         // 8: forkpen.node.v1.ModelCall
+	(*Execution)(nil),         // 9: forkpen.node.v1.Execution
+	(*Held)(nil),              // 10: forkpen.node.v1.Held
+	(*Verdict)(nil),           // 11: forkpen.node.v1.Verdict
+	(*Decision)(nil),          // 12: forkpen.node.v1.Decision
+	(*Service)(nil),           // 13: forkpen.node.v1.Service
+	(*Mount)(nil),             // 14: forkpen.node.v1.Mount
+	(*StartRequest)(nil),      // 15: forkpen.node.v1.StartRequest
+	(*StartResponse)(nil),     // 16: forkpen.node.v1.StartResponse
+	(*BindRequest)(nil),       // 17: forkpen.node.v1.BindRequest
+	(*BindResponse)(nil),      // 18: forkpen.node.v1.BindResponse
+	(*OpenRequest)(nil),       // 19: forkpen.node.v1.OpenRequest
+	(*SaveRequest)(nil),       // 20: forkpen.node.v1.SaveRequest
+	(*SaveResponse)(nil),      // 21: forkpen.node.v1.SaveResponse
+	(*Run)(nil),               // 22: forkpen.node.v1.Run
+	(*ListRequest)(nil),       // 23: forkpen.node.v1.ListRequest
+	(*MakeVolumeRequest)(nil), // 24: forkpen.node.v1.MakeVolumeRequest
+	(*ArchiveRequest)(nil),    // 25: forkpen.node.v1.ArchiveRequest
+	(*ArchiveResponse)(nil),   // 26: forkpen.node.v1.ArchiveResponse
+	(*InspectRequest)(nil),    // 27: forkpen.node.v1.InspectRequest
+	(*Object)(nil),            // 28: forkpen.node.v1.Object
+	(*Usage)(nil),             // 29: forkpen.node.v1.Usage
+	(*SamplesRequest)(nil),    // 30: forkpen.node.v1.SamplesRequest
+	(*Sample)(nil),            // 31: forkpen.node.v1.Sample
+	(*Status)(nil),            // 32: forkpen.node.v1.Status
+	(*Report)(nil),            // 33: forkpen.node.v1.Report
+	(*Ended)(nil),             // 34: forkpen.node.v1.Ended
+	(*Idle)(nil),              // 35: forkpen.node.v1.Idle
+	(*Frozen)(nil),            // 36: forkpen.node.v1.Frozen
+	(*DiskFailed)(nil),        // 37: forkpen.node.v1.DiskFailed
+	(*Overfull)(nil),          // 38: forkpen.node.v1.Overfull
+	(*Reclaimed)(nil),         // 39: forkpen.node.v1.Reclaimed
+	(*Claim)(nil),             // 40: forkpen.node.v1.Claim
+	(*Spool)(nil),             // 41: forkpen.node.v1.Spool
+	nil,                       // 42: forkpen.node.v1.Setup.EnvEntry
 }
 var file_forkpen_node_v1_node_proto_depIdxs = []int32{
-	38, // 0: forkpen.node.v1.Setup.env:type_name -> forkpen.node.v1.Setup.EnvEntry
+	42, // 0: forkpen.node.v1.Setup.env:type_name -> forkpen.node.v1.Setup.EnvEntry
 	13, // 1: forkpen.node.v1.Setup.services:type_name -> forkpen.node.v1.Service
 	4,  // 2: forkpen.node.v1.Setup.edits:type_name -> forkpen.node.v1.Edit
 	12, // 3: forkpen.node.v1.Traffic.decisions:type_name -> forkpen.node.v1.Decision
@@ -3297,16 +3689,16 @@ var file_forkpen_node_v1_node_proto_depIdxs = []int32{
 	0,  // 18: forkpen.node.v1.Object.kind:type_name -> forkpen.node.v1.Object.Kind
 	1,  // 19: forkpen.node.v1.SamplesRequest.ref:type_name -> forkpen.node.v1.Ref
 	1,  // 20: forkpen.node.v1.Report.ref:type_name -> forkpen.node.v1.Ref
-	30, // 21: forkpen.node.v1.Report.ended:type_name -> forkpen.node.v1.Ended
-	35, // 22: forkpen.node.v1.Report.reclaimed:type_name -> forkpen.node.v1.Reclaimed
-	31, // 23: forkpen.node.v1.Report.idle:type_name -> forkpen.node.v1.Idle
-	34, // 24: forkpen.node.v1.Report.overfull:type_name -> forkpen.node.v1.Overfull
-	32, // 25: forkpen.node.v1.Report.frozen:type_name -> forkpen.node.v1.Frozen
-	33, // 26: forkpen.node.v1.Report.disk_failed:type_name -> forkpen.node.v1.DiskFailed
+	34, // 21: forkpen.node.v1.Report.ended:type_name -> forkpen.node.v1.Ended
+	39, // 22: forkpen.node.v1.Report.reclaimed:type_name -> forkpen.node.v1.Reclaimed
+	35, // 23: forkpen.node.v1.Report.idle:type_name -> forkpen.node.v1.Idle
+	38, // 24: forkpen.node.v1.Report.overfull:type_name -> forkpen.node.v1.Overfull
+	36, // 25: forkpen.node.v1.Report.frozen:type_name -> forkpen.node.v1.Frozen
+	37, // 26: forkpen.node.v1.Report.disk_failed:type_name -> forkpen.node.v1.DiskFailed
 	1,  // 27: forkpen.node.v1.Claim.ref:type_name -> forkpen.node.v1.Ref
 	2,  // 28: forkpen.node.v1.Claim.shape:type_name -> forkpen.node.v1.Shape
 	14, // 29: forkpen.node.v1.Claim.mounts:type_name -> forkpen.node.v1.Mount
-	29, // 30: forkpen.node.v1.Spool.reports:type_name -> forkpen.node.v1.Report
+	33, // 30: forkpen.node.v1.Spool.reports:type_name -> forkpen.node.v1.Report
 	31, // [31:31] is the sub-list for method output_type
 	31, // [31:31] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
@@ -3319,7 +3711,7 @@ func file_forkpen_node_v1_node_proto_init() {
 	if File_forkpen_node_v1_node_proto != nil {
 		return
 	}
-	file_forkpen_node_v1_node_proto_msgTypes[28].OneofWrappers = []any{
+	file_forkpen_node_v1_node_proto_msgTypes[32].OneofWrappers = []any{
 		(*Report_Ended)(nil),
 		(*Report_Reclaimed)(nil),
 		(*Report_Idle)(nil),
@@ -3333,7 +3725,7 @@ func file_forkpen_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_forkpen_node_v1_node_proto_rawDesc), len(file_forkpen_node_v1_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -107,8 +107,11 @@ _CAUSE_WORDS = {
     7: "platform_fault",
     8: "over_budget",
     9: "halted",
+    10: "node_lost",
 }
-Cause = Literal["exited", "signalled", "timed_out", "out_of_memory", "deleted", "guest_fault", "platform_fault", "over_budget", "halted"]
+Cause = Literal[
+    "exited", "signalled", "timed_out", "out_of_memory", "deleted", "guest_fault", "platform_fault", "over_budget", "halted", "node_lost"
+]
 """Cause says why a command or a sandbox ended."""
 
 _FILE_KIND_WORDS = {1: "file", 2: "directory", 3: "symlink", 4: "other"}
@@ -283,6 +286,8 @@ class SandboxInfo:
     source_snapshot: str
     taken_over_by: str
     """While a person has taken it over: the ID of their key, or "local"."""
+    node: str
+    """In a cluster, the ID of the node that it is on. Empty while it is archived."""
 
     @classmethod
     def _of(cls, m: sandbox_pb2.Sandbox) -> SandboxInfo:
@@ -311,6 +316,7 @@ class SandboxInfo:
             source_sandbox=m.source_sandbox,
             source_snapshot=m.source_snapshot,
             taken_over_by=m.taken_over_by,
+            node=m.node,
         )
 
 

@@ -20,6 +20,7 @@ from forkpen.v1 import (
     job_pb2,
     micro_pb2,
     network_pb2,
+    node_pb2,
     sandbox_pb2,
     secret_pb2,
     server_pb2,
@@ -601,6 +602,24 @@ class AsyncNetworkService:
         return await self._transport.call("forkpen.v1.NetworkService/SharePort", request, network_pb2.SharePortResponse, timeout)
 
 
+class AsyncNodeService:
+    """The nodes of a cluster. Only a replica's local socket may make these calls."""
+
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
+
+    async def list_nodes(self, request: node_pb2.ListNodesRequest, *, timeout: Seconds | None = None) -> node_pb2.ListNodesResponse:
+        return await self._transport.call("forkpen.v1.NodeService/ListNodes", request, node_pb2.ListNodesResponse, timeout)
+
+    async def drain_node(self, request: node_pb2.DrainNodeRequest, *, timeout: Seconds | None = None) -> node_pb2.DrainNodeResponse:
+        """DrainNode gives a node nothing new, and has all that it holds moved away. It returns at once."""
+        return await self._transport.call("forkpen.v1.NodeService/DrainNode", request, node_pb2.DrainNodeResponse, timeout)
+
+    async def forget_node(self, request: node_pb2.ForgetNodeRequest, *, timeout: Seconds | None = None) -> node_pb2.ForgetNodeResponse:
+        """ForgetNode gives up what only a lost node has."""
+        return await self._transport.call("forkpen.v1.NodeService/ForgetNode", request, node_pb2.ForgetNodeResponse, timeout)
+
+
 class AsyncSecretService:
     """No call gives a secret's value back. Wherever a request has a field `secret`, it takes a name or an ID."""
 
@@ -921,6 +940,7 @@ class AsyncRpc:
         self.episode = AsyncEpisodeService(transport)
         self.micro = AsyncMicroService(transport)
         self.network = AsyncNetworkService(transport)
+        self.node = AsyncNodeService(transport)
         self.secret = AsyncSecretService(transport)
         self.server = AsyncServerService(transport)
         self.snapshot = AsyncSnapshotService(transport)

@@ -20,6 +20,7 @@ from forkpen.v1 import (
     job_pb2,
     micro_pb2,
     network_pb2,
+    node_pb2,
     sandbox_pb2,
     secret_pb2,
     server_pb2,
@@ -539,6 +540,24 @@ class NetworkService:
         return self._transport.call("forkpen.v1.NetworkService/SharePort", request, network_pb2.SharePortResponse, timeout)
 
 
+class NodeService:
+    """The nodes of a cluster. Only a replica's local socket may make these calls."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def list_nodes(self, request: node_pb2.ListNodesRequest, *, timeout: Seconds | None = None) -> node_pb2.ListNodesResponse:
+        return self._transport.call("forkpen.v1.NodeService/ListNodes", request, node_pb2.ListNodesResponse, timeout)
+
+    def drain_node(self, request: node_pb2.DrainNodeRequest, *, timeout: Seconds | None = None) -> node_pb2.DrainNodeResponse:
+        """DrainNode gives a node nothing new, and has all that it holds moved away. It returns at once."""
+        return self._transport.call("forkpen.v1.NodeService/DrainNode", request, node_pb2.DrainNodeResponse, timeout)
+
+    def forget_node(self, request: node_pb2.ForgetNodeRequest, *, timeout: Seconds | None = None) -> node_pb2.ForgetNodeResponse:
+        """ForgetNode gives up what only a lost node has."""
+        return self._transport.call("forkpen.v1.NodeService/ForgetNode", request, node_pb2.ForgetNodeResponse, timeout)
+
+
 class SecretService:
     """No call gives a secret's value back. Wherever a request has a field `secret`, it takes a name or an ID."""
 
@@ -815,6 +834,7 @@ class Rpc:
         self.episode = EpisodeService(transport)
         self.micro = MicroService(transport)
         self.network = NetworkService(transport)
+        self.node = NodeService(transport)
         self.secret = SecretService(transport)
         self.server = ServerService(transport)
         self.snapshot = SnapshotService(transport)

@@ -36,6 +36,7 @@ class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CAUSE_PLATFORM_FAULT: _ClassVar[Cause]
     CAUSE_OVER_BUDGET: _ClassVar[Cause]
     CAUSE_HALTED: _ClassVar[Cause]
+    CAUSE_NODE_LOST: _ClassVar[Cause]
 STATE_UNSPECIFIED: State
 STATE_STARTING: State
 STATE_RUNNING: State
@@ -56,6 +57,7 @@ CAUSE_GUEST_FAULT: Cause
 CAUSE_PLATFORM_FAULT: Cause
 CAUSE_OVER_BUDGET: Cause
 CAUSE_HALTED: Cause
+CAUSE_NODE_LOST: Cause
 
 class Resources(_message.Message):
     __slots__ = ("cpu", "memory_bytes", "disk_bytes", "processes")
@@ -70,7 +72,7 @@ class Resources(_message.Message):
     def __init__(self, cpu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., processes: _Optional[int] = ...) -> None: ...
 
 class Sandbox(_message.Message):
-    __slots__ = ("id", "name", "state", "cause", "cause_detail", "template", "build", "resources", "contract", "labels", "limits_enforced", "pooled", "created_at", "deadline", "ended_at", "disk_quota", "parent", "since", "kept_until", "contract_revision", "creator", "source_sandbox", "source_snapshot", "taken_over_by")
+    __slots__ = ("id", "name", "state", "cause", "cause_detail", "template", "build", "resources", "contract", "labels", "limits_enforced", "pooled", "created_at", "deadline", "ended_at", "disk_quota", "parent", "since", "kept_until", "contract_revision", "creator", "source_sandbox", "source_snapshot", "taken_over_by", "node")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +104,7 @@ class Sandbox(_message.Message):
     SOURCE_SANDBOX_FIELD_NUMBER: _ClassVar[int]
     SOURCE_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     TAKEN_OVER_BY_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     state: State
@@ -126,7 +129,8 @@ class Sandbox(_message.Message):
     source_sandbox: str
     source_snapshot: str
     taken_over_by: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., cause: _Optional[_Union[Cause, str]] = ..., cause_detail: _Optional[str] = ..., template: _Optional[str] = ..., build: _Optional[str] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., contract: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., limits_enforced: _Optional[bool] = ..., pooled: _Optional[bool] = ..., created_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., deadline: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., disk_quota: _Optional[str] = ..., parent: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., kept_until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., contract_revision: _Optional[int] = ..., creator: _Optional[str] = ..., source_sandbox: _Optional[str] = ..., source_snapshot: _Optional[str] = ..., taken_over_by: _Optional[str] = ...) -> None: ...
+    node: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., cause: _Optional[_Union[Cause, str]] = ..., cause_detail: _Optional[str] = ..., template: _Optional[str] = ..., build: _Optional[str] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., contract: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., limits_enforced: _Optional[bool] = ..., pooled: _Optional[bool] = ..., created_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., deadline: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., ended_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., disk_quota: _Optional[str] = ..., parent: _Optional[str] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., kept_until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., contract_revision: _Optional[int] = ..., creator: _Optional[str] = ..., source_sandbox: _Optional[str] = ..., source_snapshot: _Optional[str] = ..., taken_over_by: _Optional[str] = ..., node: _Optional[str] = ...) -> None: ...
 
 class CreateSandboxRequest(_message.Message):
     __slots__ = ("contract", "template", "resources", "time_budget", "name", "get_or_create", "labels", "env", "timeout", "idempotency_key", "snapshot", "files_only", "contract_name")

@@ -1,0 +1,64 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/forkpen/forkpen/internal/contract"
+	"github.com/forkpen/forkpen/internal/fleet"
+	"github.com/forkpen/forkpen/internal/node"
+	"github.com/forkpen/forkpen/internal/store"
+	"github.com/forkpen/forkpen/internal/tenant"
+)
+
+// on returns the node that a sandbox is on.
+func (s *Service) on(sb store.Sandbox) node.Node { return s.fleet.Node(sb.Node) }
+
+func wantOf(sb store.Sandbox) fleet.Want {
+	return fleet.Want{Isolation: sb.Contract.Isolation, Memory: int64(sb.Contract.Resources.Memory), Image: sb.Image}
+}
+
+// place calls commit for a node that suits, with a tenant's volumes there, and for another if that one has no room after all.
+func (s *Service) place(ctx context.Context, tenantID string, mounts []contract.Mount, w *fleet.Want, commit func(fleet.Spot) error) error {
+	var volumes []string
+	for _, m := range mounts {
+		if m.Volume != "" && s.fleet.Clustered() {
+			v, err := s.volumes.ForMount(ctx, tenant.Acting(tenantID, serverActor), m.Volume)
+			if volumes = append(volumes, v.ID); err != nil {
+				return err
+			}
+		}
+	}
+	want := func() (fleet.Want, error) { return s.volumes.Anchor(ctx, *w, volumes) }
+	return s.fleet.Place(ctx, want, func(at fleet.Spot) error {
+		for _, id := range volumes {
+			if _, err := s.volumes.Bring(ctx, id, at.Node); err != nil {
+				return err
+			}
+		}
+		return commit(at)
+	})
+}
+
+// reserving has a change take its sandbox's place on a node of a cluster.
+func (s *Service) reserving(c store.Change, mounts []contract.Mount) store.Change {
+	c.Reserve, c.Mounts = s.fleet.Clustered(), s.fleet.Clustered() && len(mounts) > 0
+	return c
+}
+
+// shunned reports whether a start has failed only for its node, which is then passed over for now.
+func (s *Service) shunned(sb store.Sandbox, err error) bool {
+	if !errors.Is(err, node.ErrClosed) && !errors.Is(err, node.ErrAway) {
+		return false
+	}
+	s.fleet.Shun(sb.Node, err)
+	return true
+}
+
+// vanished is lost for a guest of whose end nothing is known.
+func (s *Service) vanished(sb store.Sandbox, detail string) store.Change {
+	if s.fleet.Lost(sb.Node) {
+		return lost(sb, contract.NodeLost, nodeLost)
+	}
+	return lost(sb, contract.PlatformFault, detail)
+}
