@@ -79,6 +79,8 @@ func run() (err error) {
 		{"capacity", b.capacity},
 		{"command", b.command},
 		{"cli", b.cli},
+		{"cluster-path", b.clusterPath},
+		{"cluster-fleet", b.fleet},
 		{"agent-return", b.agentReturn},
 		{"agent-project", b.project},
 		{"console", b.console},

@@ -35,13 +35,17 @@ func (b *bench) serve(flags ...string) (_ *server, err error) {
 	if s.Server, err = s.home.Serve(flags...); err != nil {
 		return nil, err
 	}
+	return s, b.connect(s)
+}
+
+func (b *bench) connect(s *server) error {
 	key, err := s.Client.CreateKey(b.ctx, client.KeyOptions{Name: "bench"})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.key = key.Secret
 	s.api, err = client.New(client.Options{URL: s.URL, APIKey: s.key})
-	return s, err
+	return err
 }
 
 // settle waits until the server's pools have stopped filling.
@@ -63,11 +67,11 @@ func (b *bench) exec(sb *client.Sandbox, args ...string) error {
 	return err
 }
 
-// creating times a create and a command in the new sandbox.
+// creating times a create and any command in the new sandbox.
 func (b *bench) creating(name string, s *server, args ...string) *subject {
 	return b.pooled(name, s, func() (func() (*client.Sandbox, error), error) {
 		sb, err := s.api.Create(b.ctx, client.CreateOptions{})
-		if err == nil {
+		if err == nil && len(args) > 0 {
 			err = b.exec(sb, args...)
 		}
 		return func() (*client.Sandbox, error) { return sb, nil }, err

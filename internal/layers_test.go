@@ -59,7 +59,7 @@ func list(t *testing.T, format string, patterns ...string) (lines [][]string) {
 func TestImportsPointDown(t *testing.T) {
 	for _, line := range list(t, `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./internal/...", "./client") {
 		pkg := line[0]
-		if strings.HasSuffix(pkg, "/testenv") || strings.HasSuffix(pkg, "/drivertest") || strings.HasSuffix(pkg, "/nodetest") {
+		if strings.HasSuffix(pkg, "/testenv") || strings.HasSuffix(pkg, "/drivertest") {
 			continue
 		}
 		if layerOf(pkg) < 0 {

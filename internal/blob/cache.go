@@ -80,14 +80,20 @@ func (s *Store) download(ctx context.Context, id string) error {
 	}
 	defer draft.Discard()
 	h := sha256.New()
-	err = s.bucket.Get(ctx, keyOf(id), func(r io.Reader) error {
-		_, err := io.CopyBuffer(io.MultiWriter(draft, h), r, make([]byte, 1<<20))
-		return err
-	})
+	if isPatch(id) {
+		err = s.patch(ctx, id, draft.File)
+	} else {
+		err = s.bucket.Get(ctx, keyOf(id), func(r io.Reader) error {
+			_, err := io.CopyBuffer(io.MultiWriter(draft, h), r, make([]byte, 1<<20))
+			return err
+		})
+	}
 	if errors.Is(err, bucket.ErrMissing) || err == nil && prefix+hex.EncodeToString(h.Sum(nil)) != id && !IsLent(id) {
 		return fmt.Errorf("%s in the bucket %w", keyOf(id), ErrDamaged)
 	} else if err = errors.Join(err, draft.Chmod(0o400)); err != nil {
 		return err
+	} else if isPatch(id) { // its sandbox does not outlive the machine's page cache
+		return os.Rename(draft.Name(), s.Path(id))
 	}
 	return hostfs.Commit(draft.File, s.Path(id))
 }

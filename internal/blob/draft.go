@@ -7,16 +7,15 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/forkpen/forkpen/internal/hostfs"
-	"github.com/forkpen/forkpen/internal/ident"
 )
 
 // A Draft is a blob that is being written.
 type Draft struct {
 	*os.File
 	store *Store
+	base  base
 }
 
 // Create starts a blob. The caller must Discard it, also after Commit.
@@ -25,7 +24,7 @@ func (s *Store) Create() (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Draft{f, s}, nil
+	return &Draft{File: f, store: s}, nil
 }
 
 // Sum syncs the draft and returns the ID and size that it will have.
@@ -43,22 +42,6 @@ func (b *Draft) Commit(ctx context.Context, id string) error {
 	}
 	return hostfs.Commit(b.File, b.store.Path(id))
 }
-
-const lentPrefix = prefix + "lent-"
-
-// NewLoan returns an ID that says nothing of a blob's content.
-func NewLoan() string { return lentPrefix + ident.New() }
-
-// Lend gives the draft an ID from NewLoan. It must not change until that is removed.
-func (b *Draft) Lend(ctx context.Context, id string) error {
-	if b.store.Shared() {
-		return b.store.Publish(ctx, id, b.File)
-	}
-	return os.Link(b.Name(), b.store.Path(id))
-}
-
-// IsLent reports whether an ID came from NewLoan. Nothing that lasts may refer to one.
-func IsLent(id string) bool { return strings.HasPrefix(id, lentPrefix) }
 
 // Discard removes the draft unless it was committed.
 func (b *Draft) Discard() {

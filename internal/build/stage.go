@@ -102,6 +102,7 @@ func (s *stage) begin() (err error) {
 		return err
 	}
 	defer base.Close()
+	s.draft.Resembles(s.inherited.Image)
 	s.writer, err = image.Extend(s.draft.File, base, image.Limits{})
 	return err
 }

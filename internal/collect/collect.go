@@ -38,9 +38,6 @@ func Capture(id string) Object { return Object{nodev1.Object_KIND_CAPTURE, id} }
 // Disk is like Capture.
 func Disk(id string) Object { return Object{nodev1.Object_KIND_DISK, id} }
 
-// Image is like Capture, for a node's copy of one.
-func Image(id string) Object { return Object{nodev1.Object_KIND_IMAGE, id} }
-
 // Memory is the memory in a capture whose files stay. No record refers to it apart.
 func Memory(capture string) Object { return Object{nodev1.Object_KIND_MEMORY, capture} }
 

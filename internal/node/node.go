@@ -15,7 +15,7 @@ import (
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
-// Node is what the lifecycle asks of a machine. Every Node passes nodetest.Run. Any call may be ErrAway.
+// Node is what the lifecycle asks of a machine. Over RPC any call may be ErrAway; TestConformance has both ways.
 type Node interface {
 	// Start returns once the sandbox takes commands. It may be repeated. After
 	// an error nothing of the sandbox is left. A full machine is fault.Busy.

@@ -8,12 +8,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/evidence"
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/telemetry"
 	"github.com/forkpen/forkpen/internal/tenant"
+	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
 // EndedError says that a sandbox cannot be used any more, and why.
@@ -150,6 +152,9 @@ func (s *Service) finishOnce(ctx context.Context, sb store.Sandbox) (_ store.San
 	}
 	if err != nil {
 		return sb, fault.Unavailable.Retryf(fault.RetryAfter(err), "sandbox %s is not cleaned up yet, and the server will keep trying: %w", sb.ID, err)
+	}
+	if blob.IsLent(sb.Image) && s.fleet.Clustered() { // each step of a build has its own
+		_ = s.on(sb).Remove(ctx, &nodev1.Object{Kind: nodev1.Object_KIND_IMAGE, Id: sb.Image}) // or else a sweep does
 	}
 	s.closeEvidence(ctx, sb, last.Fields)
 	next := sb

@@ -460,7 +460,7 @@ func (s *Store) Sandboxes(_ context.Context, tenant string, f Filter) ([]Sandbox
 		add(" AND (created_at, id) "+beyond+" ($%d, $%d)", micros{&f.After.CreatedAt}, f.After.ID)
 	}
 	for key, value := range f.Labels {
-		add(" AND EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox = id AND key = $%d AND value = $%d)", key, value)
+		add(" AND EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox = id AND key = $%d AND value = $%d AND SUBSTR(value, 1, 64) = $%d)", key, value, fmt.Sprintf("%.64s", value))
 	}
 	add(" ORDER BY created_at "+order+", id "+order+" LIMIT $%d", f.Limit)
 	return all(s.readers, (*Sandbox).columns, q.text.String(), q.args...)

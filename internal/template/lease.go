@@ -80,11 +80,7 @@ func (l *Lease) Commit(ctx context.Context, draft *blob.Draft) (id string, size 
 
 // Lend gives a draft an ID, as blob.Draft does.
 func (l *Lease) Lend(ctx context.Context, draft *blob.Draft) (string, error) {
-	id := blob.NewLoan()
-	if err := l.hold(ctx, id); err != nil {
-		return "", err
-	}
-	return id, draft.Lend(ctx, id)
+	return draft.Lend(ctx, func(id string) error { return l.hold(ctx, id) })
 }
 
 // Find returns an entry of the cache, or one with no Blob.

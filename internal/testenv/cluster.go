@@ -19,6 +19,9 @@ import (
 	"github.com/forkpen/forkpen/client"
 )
 
+// ClusterName is that of every Cluster.
+const ClusterName = "tests"
+
 // A Cluster is replicas and nodes as plain processes on loopback, with a real PostgreSQL and S3 server, and Leases
 // for Kubernetes. `make test-cluster` has the real one. Its methods are for one goroutine.
 type Cluster struct {
@@ -89,7 +92,7 @@ func (c *Cluster) NewPod(name string, isNode bool) (*Pod, error) {
 	dir := filepath.Join(c.dir, name)
 	env, err := c.Leases.Account(dir+".account", name)
 	settings := slices.Concat(env, c.S3.Env(), []string{
-		"FORKPEN_CLUSTER=tests", "FORKPEN_BUCKET=" + c.Bucket, "FORKPEN_KEY_DIR=" + c.KeyDir(), "FORKPEN_SERVICE_ACCOUNT=" + dir + ".account",
+		"FORKPEN_CLUSTER=" + ClusterName, "FORKPEN_BUCKET=" + c.Bucket, "FORKPEN_KEY_DIR=" + c.KeyDir(), "FORKPEN_SERVICE_ACCOUNT=" + dir + ".account",
 		"FORKPEN_POD_NAME=" + name, "FORKPEN_POD_ADDRESS=127.0.0.1", "FORKPEN_PEER_LISTEN=127.0.0.1:0",
 	})
 	if !isNode {

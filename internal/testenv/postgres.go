@@ -21,6 +21,7 @@ import (
 type Postgres struct {
 	dir, host, port string
 	server          *exec.Cmd
+	synced          bool
 }
 
 // StartPostgres makes a new cluster in an empty directory, and returns once it answers.
@@ -63,7 +64,7 @@ func (p *Postgres) Start() error {
 		return err
 	}
 	defer log.Close()
-	p.server = p.command("postgres", "-h", p.host, "-p", p.port, "-k", p.dir, "-F")
+	p.server = p.command("postgres", "-h", p.host, "-p", p.port, "-k", p.dir, "-c", fmt.Sprint("fsync=", p.synced))
 	p.server.Stderr = log
 	if err := p.server.Start(); err != nil {
 		return err
@@ -76,6 +77,13 @@ func (p *Postgres) Start() error {
 	p.Stop()
 	text, _ := os.ReadFile(log.Name())
 	return fmt.Errorf("PostgreSQL does not answer: %w\n%s", err, text)
+}
+
+// SyncCommits starts the server again as it would be run in earnest.
+func (p *Postgres) SyncCommits() error {
+	p.Stop()
+	p.synced = true
+	return p.Start()
 }
 
 // Stop ends the server and its connections.

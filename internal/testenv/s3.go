@@ -12,11 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/forkpen/forkpen/internal/bucket"
 	"github.com/forkpen/forkpen/internal/ident"
 )
 
@@ -131,4 +133,39 @@ func (s *S3) NewBucket() (string, error) {
 // Env returns the key, as NAME=VALUE.
 func (s *S3) Env() []string {
 	return []string{"AWS_ACCESS_KEY_ID=" + s.key, "AWS_SECRET_ACCESS_KEY=" + s.secret}
+}
+
+// MainWithS3 is Main for tests that share a server, whose key is in their environment.
+func MainWithS3(server **S3, run func() int) {
+	Main(func() int {
+		dir, err := os.MkdirTemp("", "forkpen-s3-")
+		if err == nil {
+			defer os.RemoveAll(dir)
+			*server, err = StartS3(dir)
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		defer (*server).Stop()
+		for _, variable := range (*server).Env() {
+			name, value, _ := strings.Cut(variable, "=")
+			_ = os.Setenv(name, value) // they are valid
+		}
+		return run()
+	})
+}
+
+// OpenBucket returns an empty one, for a test under MainWithS3.
+func (s *S3) OpenBucket(t testing.TB) *bucket.Bucket {
+	t.Helper()
+	location, err := s.NewBucket()
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := bucket.Open(strings.Replace(location, "?", "/some/prefix?", 1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
 }

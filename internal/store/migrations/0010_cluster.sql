@@ -51,3 +51,4 @@ CREATE INDEX sandboxes_watched ON sandboxes (node) WHERE state = 'running' AND w
 CREATE INDEX sandboxes_step_capture ON sandboxes (step_capture) WHERE step_capture <> '';
 CREATE INDEX sandboxes_step_disk ON sandboxes (step_disk) WHERE step_disk <> '';
 CREATE INDEX tasks_next ON tasks (due);
+CREATE INDEX sandbox_labels_value ON sandbox_labels (key, SUBSTR(value, 1, 64));
