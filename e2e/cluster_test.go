@@ -67,7 +67,16 @@ func TestCluster(t *testing.T) {
 		before := count(t, stays)
 		sh(t, durable, "echo moved > /data/out")
 		mark(t, durable, "new")
+		draining, drained := context.WithCancel(ctx)
+		var renewing sync.WaitGroup
+		renewing.Go(func() { // as a client does to keep one alive
+			for ; draining.Err() == nil; time.Sleep(20 * time.Millisecond) {
+				_, _ = durable.SetTimeout(draining, time.Hour)
+			}
+		})
 		equal(t, f.cli(t, "node", "drain", from.Name).ok(t), from.Name+" is drained")
+		drained()
+		renewing.Wait()
 		for _, sb := range []*client.Sandbox{stays, durable, paused} {
 			f.await(sb, "running", isIn(client.Running)) // with no request to wake it
 			now, _ := f.podOf(sb)
@@ -268,6 +277,8 @@ func TestClusterLosesANode(t *testing.T) {
 	equal(t, f.get(scratch).State, client.Running)
 	f.awaitNode(lost, client.NodeIsLost)
 	equal(t, f.await(scratch, "ended", isIn(client.Ended)).Cause, client.NodeLost)
+	account := receiptOf(t, scratch)
+	contains(t, account.Network.Why+fmt.Sprint(account.Cleanup), "had not reported", "once it is back")
 	contains(t, f.await(durable, "stopped", isIn(client.Stopped)).CauseDetail, "node")
 	equal(t, marks(t, durable), "files=saved memory=")
 	equal(t, len(eventsOf(t, durable, "sandbox.recovered")), 1)
@@ -390,7 +401,7 @@ func TestClusterJobOutlivesItsReplica(t *testing.T) {
 	t.Parallel()
 	f, task, gate := startFleet(t), writeTask(t, t.TempDir()), newTurnstile(t, "cluster-job.test")
 	detach := func(name string) {
-		f.cli(t, append([]string{"job", "run", "--detach"}, gate.flags(task, "--name", name, "--attempts", "3", "--concurrency", "1", "--retries", "0")...)...).ok(t)
+		f.cli(t, append([]string{"job", "run", "--detach"}, gate.flags(task, "--name", name, "--attempts", "3", "--concurrency", "1", "--retries", "1")...)...).ok(t)
 		gate.await(t, 1)
 	}
 	detach("tough")
@@ -399,16 +410,19 @@ func TestClusterJobOutlivesItsReplica(t *testing.T) {
 	gate.await(t, 1)
 	f.Replicas[0].Stop(syscall.SIGKILL)
 	f.restart(f.Replicas[0])
-	testenv.Eventually(t, func() error {
-		select {
-		case gate.pass <- struct{}{}:
-		default:
-		}
-		if j := must(f.via(1).Job(t.Context(), "tough"))(t); j.State != "done" || j.Passed != 3 {
-			return fmt.Errorf("the job is %v", j)
-		}
-		return nil
-	})
+	letThrough := func(name string) {
+		testenv.Eventually(t, func() error {
+			select {
+			case gate.pass <- struct{}{}:
+			default:
+			}
+			if j, err := f.via(1).Job(t.Context(), name); err != nil || j.State != "done" || j.Passed != 3 {
+				return fmt.Errorf("the job is %v: %w", j, err)
+			}
+			return nil
+		})
+	}
+	letThrough("tough")
 
 	// Another replica cancels a job, whether its own is there or not.
 	for i, name := range []string{"cancelled", "orphaned"} {
@@ -421,8 +435,17 @@ func TestClusterJobOutlivesItsReplica(t *testing.T) {
 			check(t, p.Holds(0))
 		}
 	}
-	must(f.via(1).ResumeJob(t.Context(), "orphaned", ""))(t)
+	f.restart(f.Replicas[0])
+
+	// A job outlasts the database's absence, and goes to another replica if its own stays away.
+	must(f.via(0).ResumeJob(t.Context(), "orphaned", ""))(t)
 	gate.await(t, 1)
+	f.Replicas[0].Stop(syscall.SIGKILL)
+	awaitJob(t, f.via(1), "orphaned", func(j *client.Job) bool { return j.Resumes == 2 })
+	f.S3.Stop()
+	f.Postgres.Stop()
+	check(t, errors.Join(f.Postgres.Start(), f.S3.Start()))
+	letThrough("orphaned")
 }
 
 func TestClusterSettingsFailByName(t *testing.T) {
@@ -459,6 +482,12 @@ func TestClusterSettingsFailByName(t *testing.T) {
 	c.Leases.Cut(true, "pod-false")
 	fails(false, "", "FORKPEN_CLUSTER", "Lease")
 	fails(false, "FORKPEN_DATABASE="+must(c.Postgres.NewDatabase())(t), "FORKPEN_BUCKET", "another installation's")
+
+	kept := readFile(t, c.KeyDir(), "secret.key")
+	check(t, os.Remove(filepath.Join(c.KeyDir(), "secret.key")))
+	single.cli(t, "cluster", "keys", c.KeyDir()).ok(t)
+	fails(false, "", "FORKPEN_KEY_DIR", "secret.key is not the one")
+	writeFile(t, filepath.Join(c.KeyDir(), "secret.key"), kept)
 
 	// Neither kind of server takes the other's records.
 	single.cli(t, "serve", "--bucket", c.Bucket).fails(t, 125, "--bucket", "--cluster")

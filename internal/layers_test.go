@@ -32,7 +32,7 @@ var layers = [][]string{
 		"internal/home", "internal/hostfs", "internal/ident", "internal/headtail", "internal/plain", "internal/subid",
 		"internal/dialer", "internal/dockerfile", "internal/authority", "internal/version", "proto",
 		"internal/remedy", "internal/telemetry", "internal/acme", "internal/tunnel", "internal/rates", "internal/receipt", "internal/redact", "internal/chunk",
-		"internal/bucket", "internal/kube", "internal/flight",
+		"internal/bucket", "internal/kube", "internal/flight", "internal/tcp",
 	},
 }
 

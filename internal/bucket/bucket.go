@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -22,6 +21,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/tcp"
 )
 
 // ErrMissing says that there is no such object.
@@ -73,9 +73,8 @@ func findCredentials() (*credentials.Credentials, error) {
 
 // transport gives up on a server that has gone silent, which a large transfer's context does not.
 func transport() *http.Transport {
-	dialer := net.Dialer{Timeout: 3 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}
 	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, DisableCompression: true, MaxIdleConnsPerHost: 32,
+		Proxy: http.ProxyFromEnvironment, DialContext: tcp.Dialer(30 * time.Second).DialContext, DisableCompression: true, MaxIdleConnsPerHost: 32,
 		TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: time.Minute, IdleConnTimeout: time.Minute,
 	}
 }

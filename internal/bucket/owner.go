@@ -1,7 +1,9 @@
 package bucket
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -46,4 +48,20 @@ func (b *Bucket) Claim(ctx context.Context, installation string) error {
 	}
 	text := layout + " " + installation + "\n"
 	return b.PutFile(ctx, ownerKey, strings.NewReader(text), int64(len(text)))
+}
+
+// Pin keeps a fingerprint of a key, and refuses any other under that name: what was sealed under the first would seem damaged.
+func (b *Bucket) Pin(ctx context.Context, name string, key []byte) error {
+	want := fmt.Sprintf("%.16x\n", sha256.Sum256(append([]byte("forkpen fingerprint "), bytes.TrimSpace(key)...)))
+	err := b.Get(ctx, "keys/"+name, func(r io.Reader) error {
+		has, err := io.ReadAll(io.LimitReader(r, 256))
+		if err == nil && string(has) != want {
+			err = fmt.Errorf("its %s is not the one that this cluster has used; restore that, or give up all that was sealed under it by deleting keys/%[1]s in the bucket", name)
+		}
+		return err
+	})
+	if errors.Is(err, ErrMissing) {
+		return b.PutFile(ctx, "keys/"+name, strings.NewReader(want), int64(len(want)))
+	}
+	return err
 }

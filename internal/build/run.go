@@ -117,6 +117,9 @@ func (r *run) finish(err error) {
 	r.log.close(err != nil)
 	ctx := context.WithoutCancel(r.ctx)
 	b, endErr := r.end(ctx, r.build, r.log.step, err)
+	for ; fault.Unavailable.Has(endErr) && r.Service.ctx.Err() == nil; time.Sleep(time.Second) { // or it would seem to go on for as long as this server does
+		b, endErr = r.end(ctx, r.build, r.log.step, err)
+	}
 	if endErr != nil && err == nil && !errors.Is(endErr, store.ErrStale) {
 		b, endErr = r.end(ctx, r.build, r.log.step, explainFull(endErr, b.Name))
 	}

@@ -29,6 +29,8 @@ type Member struct {
 	Version string `json:"version"`
 	// Term is how long it counts on its lease, from the start of its last renewal.
 	Term time.Duration `json:"term"`
+	// Ailing says that a replica does not reach the database.
+	Ailing bool `json:"ailing,omitempty"`
 
 	// Silent is for how long the lease has been seen to stay as it is.
 	Silent time.Duration `json:"-"`

@@ -3,8 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"hash/fnv"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -38,9 +40,11 @@ type Tenure struct {
 	// turning is held to suspend the guests or to let them proceed. Lock order: turning, then mu.
 	turning sync.Mutex
 
-	mu                sync.Mutex
-	self              Member
-	until             time.Time // the end of the lease
+	mu    sync.Mutex
+	self  Member
+	until time.Time // the end of the lease
+	// heard is when a replica last asked, or there was none to ask. It is zero until the node is first admitted.
+	heard             time.Time
 	lapse             *time.Timer
 	admitted, leaving bool
 }
@@ -56,9 +60,15 @@ func NewTenure(roster *Roster, self Member, guests Guests, log *slog.Logger) *Te
 // Renew extends the lease, and looks for the replicas.
 func (t *Tenure) Renew(ctx context.Context) error {
 	t.mu.Lock()
-	self, began := t.self, time.Now()
+	if !t.heard.IsZero() && len(t.roster.Replicas()) == 0 {
+		t.heard = time.Now()
+	}
+	self, began, unheard := t.self, time.Now(), !t.heard.IsZero() && time.Since(t.heard) > t.self.Term
 	t.mu.Unlock()
-	if err := t.roster.Announce(ctx, self); err != nil {
+	if unheard { // so no deadline and no halt would hold here, and nobody would give it up
+		_, err := t.roster.Refresh(ctx, Replica)
+		return errors.Join(errors.New("it is left to run out, since no replica reaches this node"), err)
+	} else if err := t.roster.Announce(ctx, self); err != nil {
 		return err
 	}
 	t.expire() // if the answer came too late, a replica may have seen it run out
@@ -94,10 +104,15 @@ func KeepRenewing(ctx context.Context, every time.Duration, renew func(context.C
 	}
 }
 
+// held requires t.mu. Both clocks must say so, since the steady one may stand still with a suspended machine.
+func (t *Tenure) held() bool {
+	return time.Now().Before(t.until) && time.Now().Before(t.until.Round(0))
+}
+
 // expire begins a new session if the lease has run out.
 func (t *Tenure) expire() {
 	t.mu.Lock()
-	over, was := !t.until.IsZero() && !time.Now().Before(t.until), t.admitted
+	over, was := !t.until.IsZero() && !t.held(), t.admitted
 	if over {
 		t.self.Session, t.until, t.admitted = ident.New(), time.Time{}, false
 	}
@@ -122,7 +137,7 @@ var errUnadmitted = fault.Unavailable.Retryf(2*time.Second, "%w: it has lost its
 func (t *Tenure) Direct(d *pb.Direction) error {
 	t.turning.Lock()
 	defer t.turning.Unlock()
-	current := func() bool { return d.Session == t.self.Session && time.Now().Before(t.until) }
+	current := func() bool { return d.Session == t.self.Session && t.held() }
 	t.mu.Lock()
 	ok, admit, release := current(), d.Admit && !t.admitted, d.Release && t.leaving
 	t.mu.Unlock()
@@ -135,7 +150,7 @@ func (t *Tenure) Direct(d *pb.Direction) error {
 		t.guests.Proceed()
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.admitted = current() // or else expire is about to suspend them again
+		t.admitted, t.heard = current(), time.Now() // or else expire is about to suspend them again
 		t.log.Info("admitted to the cluster", "node", t.self.ID)
 	}
 	return nil
@@ -145,7 +160,7 @@ func (t *Tenure) Direct(d *pb.Direction) error {
 func (t *Tenure) Admitted() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.admitted || !time.Now().Before(t.until) {
+	if !t.admitted || !t.held() {
 		return errUnadmitted
 	}
 	return nil
@@ -155,9 +170,19 @@ func (t *Tenure) Admitted() error {
 func (t *Tenure) Describe(s *pb.Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s.Leaving = t.leaving; time.Now().Before(t.until) {
+	if !t.heard.IsZero() {
+		t.heard = time.Now()
+	}
+	if s.Leaving = t.leaving; t.held() {
 		s.Session, s.Admitted = t.self.Session, t.admitted
 	}
+}
+
+// Ready reports whether the node takes sandboxes.
+func (t *Tenure) Ready() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.admitted && t.held() && !t.leaving
 }
 
 // Leave asks the replicas to move everything away.
@@ -184,9 +209,12 @@ func (t *Tenure) Replicas(ctx context.Context, afresh bool) (urls []string) {
 	return urls
 }
 
-// Ranked sorts members into an order that is a key's own, and that stays as others come and go.
+// Ranked sorts members into an order that is a key's own, and that stays as others come and go. Those that ail are last.
 func Ranked(members []Member, key string) []Member {
 	rank := func(m Member) uint64 {
+		if m.Ailing {
+			return math.MaxUint64
+		}
 		h := fnv.New64a()
 		_, _ = h.Write([]byte(m.Name + " " + key)) // never fails
 		sum := h.Sum64()

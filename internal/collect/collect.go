@@ -74,9 +74,11 @@ type Collector struct {
 
 	working sync.Mutex // held for a round
 	// removing is read-locked, if it can be, to remove or rearrange anything. Hold locks it.
-	removing sync.RWMutex
-	owed     atomic.Bool // a sweep, for what was left during a Hold
-	swept    sync.Map    // by node, when
+	removing   sync.RWMutex
+	owed       atomic.Bool // a sweep, for what was left during a Hold
+	blobsOwed  atomic.Bool
+	blobsSwept time.Time // guarded by working
+	swept      sync.Map  // by node, when
 
 	mu       sync.Mutex
 	failures map[string]Failure // by What
@@ -127,7 +129,7 @@ func (c *Collector) holders(ctx context.Context, o Object) ([]store.Holder, erro
 
 // unread reports whether an object has files that are yet to be read for a receipt. Ask after holders, since a sandbox goes from there to here.
 func (c *Collector) unread(ctx context.Context, o Object, done string) (bool, error) {
-	ending, err := c.Store.EndingSandboxes(ctx, c.Fleet.Only())
+	ending, err := c.Store.EndingWith(ctx, o.ID)
 	return slices.ContainsFunc(ending, func(sb store.Sandbox) bool {
 		return sb.ID != done && sb.Contract.Evidence.ReadsFiles() && (o == Disk(sb.Disk) || o == Capture(sb.LastCapture()))
 	}), err
@@ -160,14 +162,19 @@ func (c *Collector) Release(ctx context.Context, on string, objects ...Object) e
 
 // ReleaseSandbox is Release for all that an ending sandbox had, once its receipt needs nothing more of that.
 func (c *Collector) ReleaseSandbox(ctx context.Context, sb store.Sandbox) error {
-	objects := []Object{Capture(sb.Capture), Disk(sb.Disk), Capture(sb.Step.Capture), Disk(sb.Step.Disk)}
-	if sb.Disk != "" && c.Fleet.Clustered() {
-		copies, err := c.Store.DropCopies(ctx, sb.ID)
-		if objects = append(objects, Captures(copies)...); err != nil {
+	if sb.Disk != "" && c.Fleet.Clustered() { // the records go last, so that its end waits for the bucket
+		copies, err := c.Store.Copies(ctx, sb.ID)
+		for i := 0; i < len(copies) && err == nil; i++ {
+			err = c.Archives.RemoveCapture(ctx, copies[i].Capture)
+		}
+		if err == nil && len(copies) > 0 {
+			err = c.Store.DropCopies(ctx, sb.ID)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return c.release(ctx, sb.Node, sb.ID, objects...)
+	return c.release(ctx, sb.Node, sb.ID, Capture(sb.Capture), Disk(sb.Disk), Capture(sb.Step.Capture), Disk(sb.Step.Disk))
 }
 
 // Captures is Capture for each.
@@ -222,17 +229,30 @@ func (c *Collector) release(ctx context.Context, on, done string, objects ...Obj
 	return err
 }
 
-// ReleaseSnapshots is Release for the captures of deleted snapshots, and then for their images. A cluster leaves those to a sweep.
+// ReleaseSnapshots is Release for the captures of deleted snapshots, and then for their images.
 func (c *Collector) ReleaseSnapshots(ctx context.Context, on string, captures []string) error {
-	if len(captures) == 0 || c.Fleet.Clustered() {
-		return c.Release(ctx, on, Captures(captures)...)
+	if len(captures) == 0 {
+		return nil
 	}
-	return c.ReleaseBuilds(ctx, captures)
+	return errors.Join(c.Release(ctx, on, Captures(captures)...), c.releaseBlobs(ctx))
 }
 
 // ReleaseBuilds is Release for the captures of deleted builds, and then for every blob. A cluster's nodes have theirs until a sweep.
 func (c *Collector) ReleaseBuilds(ctx context.Context, captures []string) error {
-	return errors.Join(c.Release(ctx, c.Fleet.Only(), Captures(captures)...), c.Note("remove unused images", c.Templates.Sweep(ctx)))
+	return errors.Join(c.Release(ctx, c.Fleet.Only(), Captures(captures)...), c.releaseBlobs(ctx))
+}
+
+// releaseBlobs reads all that refers to any, so a cluster leaves it to a later round.
+func (c *Collector) releaseBlobs(ctx context.Context) error {
+	if c.Fleet.Clustered() {
+		c.blobsOwed.Store(true)
+		return nil
+	}
+	return c.sweepBlobs(ctx)
+}
+
+func (c *Collector) sweepBlobs(ctx context.Context) error {
+	return c.Note("remove unused images", c.Templates.Sweep(ctx))
 }
 
 // Evict keeps what builds leave behind within its budget. It has noted whatever failed when it returns.

@@ -58,6 +58,9 @@ func (c *Collector) round(ctx context.Context, sweep, now bool) (done bool) {
 		}
 	}
 	if c.Fleet.Clustered() {
+		if (now || time.Since(c.blobsSwept) > sweepNodeEvery) && c.blobsOwed.Swap(false) {
+			_, c.blobsSwept = c.sweepBlobs(ctx), time.Now()
+		}
 		_ = c.Note("remove fetched blobs", c.Templates.Blobs.Trim(keepFetched, func(string) bool { return false }))
 	}
 	if now || !c.Fleet.Clustered() {

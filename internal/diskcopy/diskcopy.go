@@ -50,11 +50,16 @@ func (m *Maker) Make(ctx context.Context, on string, d store.DueDisk, last bool,
 	return err
 }
 
+// Renew is Make for a disk that stays where it is.
+func (m *Maker) Renew(ctx context.Context, on string, d store.DueDisk) error {
+	return m.Make(ctx, on, d, false, func(c store.Copy) error { return m.Store.FinishCopy(ctx, c, d.Disk) })
+}
+
 // Refresh copies those disks of a node whose copy is older than this.
 func (m *Maker) Refresh(ctx context.Context, on string, age time.Duration) error {
 	due, err := m.Store.DueDisks(ctx, on, time.Now().Add(-age))
 	for _, d := range due {
-		failure := m.Make(ctx, on, d, false, func(c store.Copy) error { return m.Store.FinishCopy(ctx, c, d.Disk) })
+		failure := m.Renew(ctx, on, d)
 		if ctx.Err() != nil || errors.Is(failure, node.ErrAway) {
 			return failure
 		} else if errors.Is(failure, store.ErrStale) {

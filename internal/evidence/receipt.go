@@ -156,6 +156,10 @@ func executionsOf(sb store.Sandbox, t store.Traffic) receipt.Fact[receipt.Execut
 		fact.Value.Gaps++
 		why = append(why, "it had run before a ceiling asked for them")
 	}
+	if sb.History.Severed {
+		fact.Value.Gaps++
+		why = append(why, "a node that it was on was lost")
+	}
 	if t.Gaps > 0 {
 		why = append(why, "a trace was damaged, or may have lost its end with the machine or the keeper")
 	}

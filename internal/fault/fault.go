@@ -93,6 +93,14 @@ func ClassOf(err error) Class {
 	return Internal
 }
 
+// Advice is RetryAfter as a client is told it: whatever is unavailable is worth another try.
+func Advice(err error) time.Duration {
+	if after := RetryAfter(err); after > 0 || !Unavailable.Has(err) {
+		return after
+	}
+	return time.Second
+}
+
 // RetryAfter returns the wait that err asks for, or zero.
 func RetryAfter(err error) time.Duration {
 	var e *Error

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/forkpen/forkpen/internal/cluster"
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/flight"
@@ -49,8 +51,9 @@ type Fleet struct {
 	own       node.Node
 	ownStatus *pb.Status
 
-	queued  atomic.Int64
-	looking flight.Group
+	queued   atomic.Int64
+	looking  flight.Group
+	thorough *semaphore.Weighted
 
 	mu       sync.Mutex
 	members  map[string]*member // by ID
@@ -69,7 +72,7 @@ func Single(ctx context.Context, own node.Node) (*Fleet, error) {
 
 // New returns a cluster's, which knows of no node until Look.
 func New(c Config) *Fleet {
-	return &Fleet{Config: c, members: map[string]*member{}, trouble: map[string]error{}}
+	return &Fleet{Config: c, members: map[string]*member{}, trouble: map[string]error{}, thorough: semaphore.NewWeighted(maxThorough)}
 }
 
 // Clustered reports whether there may be several nodes, and other servers that act on them.
@@ -136,17 +139,20 @@ func (noLease) Do(r *http.Request) (*http.Response, error) {
 	return nil, errors.New("it has no lease")
 }
 
+// Open reports whether a node takes new sandboxes.
+func (f *Fleet) Open(id string) bool { return f.member(id).open() }
+
 // Lost reports whether a node has been given up.
 func (f *Fleet) Lost(id string) bool {
 	_, absent := f.Node(id).(node.Absent)
 	return absent && id != ""
 }
 
-// Away is a node.ErrAway for a node whose lease has run out.
+// Away is a node.ErrAway for a node whose lease has run out, or that has been silent for long.
 func (f *Fleet) Away(id string) error {
 	if !f.Clustered() {
 		return nil
-	} else if m := f.member(id); m.record.ID != "" && !m.record.Lost && !m.ready() && (m.node == nil || !m.lease.Live()) {
+	} else if m := f.member(id); m.record.ID != "" && !m.record.Lost && !m.ready() && (m.node == nil || !m.lease.Live() || m.unreached) {
 		return fault.Unavailable.Retryf(5*time.Second, "%w; try again", node.ErrAway)
 	}
 	return nil
@@ -186,10 +192,10 @@ func (f *Fleet) Others() []cluster.Member {
 	return slices.DeleteFunc(f.Roster.Replicas(), func(m cluster.Member) bool { return m.Name == f.Self.Name })
 }
 
-// Gone reports whether no live replica has a name or a session, which one had before this call.
+// Gone reports whether no live replica has a name, which one had before this call.
 func (f *Fleet) Gone(ctx context.Context, replica string) bool {
 	has := func(list []cluster.Member) bool {
-		return slices.ContainsFunc(list, func(m cluster.Member) bool { return m.Name == replica || m.Session == replica })
+		return slices.ContainsFunc(list, func(m cluster.Member) bool { return m.Name == replica })
 	}
 	if !f.Clustered() || has([]cluster.Member{f.Self}) || has(f.Replicas()) {
 		return false

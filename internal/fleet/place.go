@@ -105,6 +105,16 @@ func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 	return slices.MinFunc(suiting, func(a, b *member) int { return cmp.Compare(a.cost(w), b.cost(w)) }), nil
 }
 
+// FreePlaces counts those that the nodes seem to have.
+func (f *Fleet) FreePlaces() (free int64) {
+	for _, m := range f.all() {
+		if m.open() {
+			free += max(m.status.MaxSandboxes-m.status.Sandboxes-m.placed, 0)
+		}
+	}
+	return free
+}
+
 // HasRoom reports whether some node seems to.
 func (f *Fleet) HasRoom(w Want) bool {
 	f.mu.Lock()

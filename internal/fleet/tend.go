@@ -1,14 +1,15 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/forkpen/forkpen/internal/cluster"
 	"github.com/forkpen/forkpen/internal/store"
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
@@ -19,7 +20,7 @@ type Tender interface {
 	Evacuate(ctx context.Context, lost store.Node) error
 	// Purge destroys the guests of a node that no record has.
 	Purge(ctx context.Context, node string) error
-	// Reconcile makes a node and the records agree. It is thorough after a replica has come or gone.
+	// Reconcile makes a node and the records agree. It is thorough after the node has joined, or a replica has gone.
 	Reconcile(ctx context.Context, node string, thorough bool) error
 	// Preserve puts in the bucket what has been on a node alone for long enough.
 	Preserve(ctx context.Context, node string) error
@@ -124,33 +125,36 @@ func (a *attendant) duty(ctx context.Context, what string, work func(context.Con
 const keepLost = time.Hour
 
 func (a *attendant) admit(ctx context.Context, m member) (time.Duration, error) {
+	var evacuation error
 	if m.record.Lost {
-		if err := a.tender.Evacuate(ctx, m.record); err != nil {
-			return 0, err
-		}
+		evacuation = a.tender.Evacuate(ctx, m.record) // what is only being cleared away does not keep it out
 	}
+	return 0, cmp.Or(a.join(ctx, m), evacuation)
+}
+
+func (a *attendant) join(ctx context.Context, m member) error {
 	status := m.status
 	if m.failure != nil || status.GetSession() == "" {
 		if m.record.Lost && (m.record.Leaving || time.Since(m.record.Since) > keepLost) {
-			return 0, ignoreStale(a.drop(ctx, m))
+			return ignoreStale(a.drop(ctx, m))
 		}
-		return 0, nil
-	} else if status.Admitted {
-		return 0, nil
+		return nil
+	} else if status.Admitted && !m.record.Lost && m.record.Session == status.Session {
+		return nil
 	} else if status.Arch != runtime.GOARCH {
-		return 0, fmt.Errorf("it is %s, and the replicas build templates for %s", status.Arch, runtime.GOARCH)
+		return fmt.Errorf("it is %s, and the replicas build templates for %s", status.Arch, runtime.GOARCH)
 	}
 	record := store.Node{ID: a.id, Name: m.lease.Name, Session: status.Session, Leaving: status.Leaving, MaxSandboxes: status.MaxSandboxes, Since: store.Now()}
 	if err := a.Store.JoinNode(ctx, record); err != nil {
-		return 0, ignoreStale(err)
+		return ignoreStale(err)
 	} else if err := a.tender.Purge(ctx, a.id); err != nil {
-		return 0, err
+		return err
 	} else if err := m.node.Direct(ctx, &pb.Direction{Session: status.Session, Admit: true}); err != nil {
-		return 0, err
+		return err
 	}
 	a.Log.Info("a node has joined", "node", record.Name, "id", a.id, "version", m.lease.Version)
 	a.ask(ctx, a.id)
-	return 0, a.Look(ctx)
+	return a.Look(ctx)
 }
 
 // drop forgets a lost node that holds nothing, with any lease that it has left behind.
@@ -169,32 +173,40 @@ func ignoreStale(err error) error {
 	return err
 }
 
+// maxThorough bounds the nodes that a replica goes through sandbox by sandbox at once.
+const maxThorough = 2
+
 func (a *attendant) reconciler() func(context.Context, member) (time.Duration, error) {
-	var done string // the sessions of the node and the replicas, when it was last thorough
+	var known []string // the sessions of the node and the replicas, since it was last thorough
 	var next time.Time
 	return func(ctx context.Context, m member) (time.Duration, error) {
-		sessions := m.status.GetSession() + sessionsOf(a.Replicas())
-		if !m.ready() || sessions == done && time.Now().Before(next) {
-			return 0, nil
+		sessions := []string{m.status.GetSession()}
+		for _, replica := range a.Replicas() {
+			sessions = append(sessions, replica.Session)
 		}
-		err := a.tender.Reconcile(ctx, a.id, sessions != done)
+		thorough := known == nil || slices.ContainsFunc(known, func(s string) bool { return !slices.Contains(sessions, s) })
+		if !thorough {
+			known = sessions
+		}
+		if !m.ready() || !thorough && time.Now().Before(next) {
+			return 0, nil
+		} else if thorough {
+			if err := a.thorough.Acquire(ctx, 1); err != nil {
+				return 0, err
+			}
+			defer a.thorough.Release(1)
+		}
+		err := a.tender.Reconcile(ctx, a.id, thorough)
 		if next = time.Now().Add(a.tendEvery()); err != nil {
 			return a.tendEvery(), err
 		}
-		done = sessions
+		known = sessions
 		return 0, nil
 	}
 }
 
-func sessionsOf(members []cluster.Member) (all string) {
-	for _, m := range members {
-		all += " " + m.Session
-	}
-	return all
-}
-
 func (a *attendant) preserve(ctx context.Context, m member) (time.Duration, error) {
-	if !m.open() {
+	if !m.ready() {
 		return 0, nil
 	}
 	return a.tendEvery(), a.tender.Preserve(ctx, a.id)

@@ -33,6 +33,9 @@ type member struct {
 	// status is its last answer, unless failure says why it gave none.
 	status  *pb.Status
 	failure error
+	// answered is when it last gave one, or was first asked, and unreached says that this is long ago.
+	answered  time.Time
+	unreached bool
 	// placed counts what this replica has put there since, and starting what of that is still being started.
 	placed, starting int64
 }
@@ -186,6 +189,15 @@ func (f *Fleet) overdue() (list []store.Node) {
 	return list
 }
 
+// Renew extends this replica's lease. One that has no database says so there, and others then tend its nodes.
+func (f *Fleet) Renew(ctx context.Context) error {
+	self := f.Self
+	f.mu.Lock()
+	self.Ailing = f.trouble[theDatabase] != nil
+	f.mu.Unlock()
+	return f.Roster.Announce(ctx, self)
+}
+
 // ask takes a node's status.
 func (f *Fleet) ask(ctx context.Context, id string) {
 	m := f.member(id)
@@ -195,5 +207,14 @@ func (f *Fleet) ask(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	status, err := m.node.Status(ctx)
-	f.change(id, func(now *member) { now.status, now.failure, now.placed = status, err, now.placed-m.placed })
+	f.change(id, func(now *member) {
+		if now.node != m.node {
+			return
+		} else if err == nil || now.answered.IsZero() {
+			now.answered = time.Now()
+		} else if time.Since(now.answered) > f.Lease/4 && !now.unreached {
+			f.Log.Warn("a node does not answer", "node", now.name(), "url", now.lease.URL, "err", err)
+		}
+		now.status, now.failure, now.placed, now.unreached = status, err, now.placed-m.placed, time.Since(now.answered) > f.Lease/4
+	})
 }

@@ -52,7 +52,7 @@ type box struct {
 	HasTests bool
 }
 
-// create makes a sandbox of the job's for p. With a seat, a lack of room is no error for as long as there may soon be some.
+// create makes a sandbox of the job's for p. With a seat, an outage is no error, nor a lack of room for as long as there may soon be some.
 func (j *job) create(ctx context.Context, p tenant.Principal, req sandbox.Request, n network, seat *seat) (box, error) {
 	req.Contract.Network, req.Lenient = n.Network, slices.Concat(req.Lenient, n.lenient)
 	req.Labels, req.Echo = maps.Collect(maps.All(req.Labels)), maps.Collect(maps.All(req.Echo))
@@ -69,7 +69,7 @@ func (j *job) create(ctx context.Context, p tenant.Principal, req sandbox.Reques
 			return box{ID: sb.ID, Image: sb.Image, Network: n.String()}, nil
 		}
 		full := fault.Busy.Has(err) || fault.OverQuota.Has(err)
-		if seat == nil || !full || time.Since(began) > patience && !j.activity.since(time.Now().Add(-patience)) {
+		if seat == nil || !outage(err) && (!full || time.Since(began) > patience && !j.activity.since(time.Now().Add(-patience))) {
 			return box{}, err
 		}
 		seat.give()

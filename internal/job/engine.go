@@ -15,7 +15,6 @@ import (
 
 	"github.com/dbos-inc/dbos-transact-golang/dbos"
 	_ "github.com/dbos-inc/dbos-transact-golang/dbos/driver/sqlite" // tells it our driver's errors
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/store"
@@ -76,7 +75,7 @@ func (s *Service) newEngine() (_ *engine, err error) {
 	// A job is one server's, so no other that shares the database may take its workflows.
 	config := dbos.Config{AppName: "forkpen-" + s.Server, ExecutorID: s.Server, ApplicationVersion: flowVersion + "-" + s.Server, Logger: slog.New(onlyErrors{s.Log.Handler(), e.ctx})}
 	if store.IsURL(s.Database) {
-		config.SystemDBPool, err = pgxpool.New(e.ctx, s.Database)
+		config.SystemDBPool, err = store.NewPool(e.ctx, s.Database)
 		e.disconnect = config.SystemDBPool.Close
 	} else if config.SQLiteSystemDB, err = sql.Open("sqlite", store.SQLiteForWriting(s.Database)+"&_txlock=immediate"); err == nil {
 		config.SQLiteSystemDB.SetMaxOpenConns(1) // waiting for it is cheaper than in SQLite's busy handler
@@ -214,14 +213,17 @@ func (s *Service) RunsOn(ctx context.Context, p tenant.Principal, idOrName strin
 
 // Cancel returns once a job has ended and has no sandbox.
 func (s *Service) Cancel(ctx context.Context, p tenant.Principal, idOrName string) (*pb.Job, error) {
-	j, err := s.find(ctx, p, tenant.Run, idOrName)
-	if err == nil {
-		err = j.cancel(ctx)
+	for tries := 1; ; tries++ { // it may have begun another round meanwhile
+		j, err := s.find(ctx, p, tenant.Run, idOrName)
+		if err == nil {
+			err = j.cancel(ctx)
+		}
+		if err != nil {
+			return nil, err
+		} else if now, err := s.Get(ctx, p, j.ID); err != nil || now.State != store.JobRunning || tries == 2 {
+			return now, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return s.Get(ctx, p, j.ID)
 }
 
 func (j *job) cancel(ctx context.Context) error {

@@ -96,10 +96,17 @@ func (e *engine) begin(r *run) {
 		e.waiters.Go(r.heed)
 	}
 	e.waiters.Go(func() {
+		var finished bool
+		defer func() {
+			if !finished && e.ctx.Err() == nil {
+				go r.outlast() // which ends with e.ctx, and starts nothing once the service is closing
+			}
+		}()
 		defer close(r.over)
 		defer e.runs.CompareAndDelete(r.ID, r)
 		defer r.stop(nil)
-		_, err := e.play(e.jobFlow, flowRef{Job: r.ID, Round: r.Round})
+		var err error
+		finished, err = e.play(e.jobFlow, flowRef{Job: r.ID, Round: r.Round})
 		// It must not seem to run while nothing works on it.
 		for err != nil && e.ctx.Err() == nil {
 			r.Log.Error("a job's workflow failed", "job", r.ID, "err", err)
@@ -142,7 +149,12 @@ func (e *engine) jobFlow(flow dbos.Context, ref flowRef) (_ bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		return true, r.end(e.ctx, end.State, end.Detail)
+		if end.State == store.JobRunning {
+			return false, nil
+		} else if err = r.end(e.ctx, end.State, end.Detail); outage(err) {
+			return false, nil
+		}
+		return true, err
 	})
 }
 
@@ -188,6 +200,8 @@ func (r *run) runTrials() ending {
 	switch now, _ := r.Store.Job(r.ctx, r.ID); {
 	case now.Finished == r.trials():
 		return ending{State: done}
+	case outage(why):
+		return ending{State: store.JobRunning}
 	case errors.Is(why, errCancelled):
 		return ending{State: cancelled}
 	default:

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"os"
@@ -50,7 +51,7 @@ func (n *Local) PackDisk(ctx context.Context, id, archive string) (size int64, s
 	if err := n.lockUnpacked(ctx, id); err != nil {
 		return 0, false, err
 	}
-	all, done := slices.Collect(maps.Values(n.sandboxes)), make(chan struct{})
+	all, done := slices.SortedFunc(maps.Values(n.sandboxes), inLockOrder), make(chan struct{})
 	n.packing[id] = done
 	n.mu.Unlock()
 	defer func() {
@@ -75,6 +76,10 @@ func (n *Local) PackDisk(ctx context.Context, id, archive string) (size int64, s
 		}
 		_ = os.Remove(archive)
 	}
+}
+
+func inLockOrder(a, b *sandbox) int {
+	return cmp.Or(cmp.Compare(a.claim.Ref.Sandbox, b.claim.Ref.Sandbox), cmp.Compare(a.claim.Ref.Epoch, b.claim.Ref.Epoch))
 }
 
 // holdStill freezes a sandbox, if it has a guest, until thaw is called.

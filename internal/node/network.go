@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/forkpen/forkpen/internal/gateway/egress"
 	guestv1 "github.com/forkpen/forkpen/proto/forkpen/guest/v1"
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
@@ -23,10 +25,29 @@ type owner struct {
 	ref    *pb.Ref
 	egress *egress.Egress
 	use    *activity
+	// calls bounds those on Control that the guest can have under way.
+	calls *semaphore.Weighted
+}
+
+const maxControlCalls = 8
+
+// control makes a short call. It is not broken off, since the guest would then have its place back while Control works on.
+func (o *owner) control(ctx context.Context, call func(context.Context) error) error {
+	if err := o.calls.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer o.calls.Release(1)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	return call(ctx)
 }
 
 func (o *owner) Secrets(ctx context.Context, host string) (list []egress.Secret, _ error) {
-	secrets, err := o.node.control.Secrets(ctx, o.ref, host)
+	var secrets []*pb.Secret
+	err := o.control(ctx, func(ctx context.Context) (err error) {
+		secrets, err = o.node.control.Secrets(ctx, o.ref, host)
+		return err
+	})
 	if err != nil {
 		if ctx.Err() == nil {
 			o.node.Log.Error("fetch a sandbox's secrets", "sandbox", o.ref.Sandbox, "err", err)
@@ -45,7 +66,9 @@ func (o *owner) Logged() {
 }
 
 func (o *owner) Witness(ctx context.Context, d egress.Decision) error {
-	return o.node.control.Witness(ctx, o.ref, decisionOf(egress.Entry{Decision: d, Count: 1, Last: time.Now()}))
+	return o.control(ctx, func(ctx context.Context) error {
+		return o.node.control.Witness(ctx, o.ref, decisionOf(egress.Entry{Decision: d, Count: 1, Last: time.Now()}))
+	})
 }
 
 func (o *owner) Ask(ctx context.Context, h egress.Held) (allowed bool, why string) {
@@ -110,7 +133,7 @@ func (n *Local) setPolicy(s *sandbox, policy *pb.Policy) error {
 			return fmt.Errorf("read the policy for git: %w", err)
 		}
 	}
-	err := s.guest.egress.SetPolicy(&owner{n, s.claim.Ref, s.guest.egress, &s.use}, p)
+	err := s.guest.egress.SetPolicy(&owner{n, s.claim.Ref, s.guest.egress, &s.use, semaphore.NewWeighted(maxControlCalls)}, p)
 	if err == nil && p.Revision > s.policy.Load() { // a race leaves it too low, and the policy is then given again
 		s.policy.Store(p.Revision)
 	}

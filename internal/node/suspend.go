@@ -21,6 +21,9 @@ func (n *Local) Suspend() {
 	defer n.suspending.Unlock()
 	n.mu.Lock()
 	n.suspended = true
+	for stream := range n.writers.streams {
+		stream.cut()
+	}
 	n.mu.Unlock()
 	n.eachSandbox(func(s *sandbox) {
 		if s.abort(); s.restartClock != nil {

@@ -25,9 +25,6 @@ import (
 	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
-// startLease is how long a create has before anyone may clear it away.
-const startLease = 15 * time.Minute
-
 // A Request asks for a sandbox. Its JSON form is what an idempotency key is
 // compared by, so a field that is not set must add nothing to it.
 type Request struct {
@@ -192,7 +189,7 @@ func (s *Service) createOnce(ctx context.Context, p tenant.Principal, req Reques
 	sb := store.Sandbox{
 		ID: ident.New(), Tenant: p.Tenant, Name: req.Name, State: store.Starting, Epoch: 1, Revision: 1,
 		Image: from.image, Build: from.build, Contract: from.contract, Labels: req.Labels, Echo: req.Echo, Lease: req.Lease,
-		Step: store.Step{Capture: from.snapshot.Capture, Replica: s.fleet.Self.Session}, Parent: from.snapshot.Parent,
+		Step: store.Step{Capture: from.snapshot.Capture}, Parent: from.snapshot.Parent,
 		IdempotencyKey: req.IdempotencyKey, RequestHash: req.hash(),
 		Lineage: p.Lineage, Ancestry: from.snapshot.Ancestry, Family: from.snapshot.Ancestry.Family, Watched: from.contract.Budget.Metered() || from.layers.Budgeted(),
 	}
@@ -245,6 +242,11 @@ func (s *Service) createOnce(ctx context.Context, p tenant.Principal, req Reques
 		_ = s.persist("clear away the failed create of sandbox "+sb.ID, func() error {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), taskLease)
 			defer cancel()
+			// Only the answer to its last commit may have been lost, and then nobody else could find it.
+			if now, _ := s.store.Sandbox(ctx, sb.ID); now.State == store.Running && now.Name+now.IdempotencyKey == "" {
+				_, err := s.end(ctx, now, serverActor, contract.Deleted, "its create had failed")
+				return err
+			}
 			return s.abandon(ctx, sb)
 		})
 		return sb, err
@@ -292,7 +294,7 @@ func (s *Service) admit(ctx context.Context, blank store.Sandbox, req Request, f
 			err = s.checkKeyBudgets(ctx, sb.Tenant, from.layers, nil)
 		}
 		if err == nil {
-			c := store.Change{Sandbox: sb, Event: event, Due: sb.CreatedAt.Add(startLease), Admit: admission(sb, from.layers)}
+			c := store.Change{Sandbox: sb, Event: event, Due: sb.CreatedAt.Add(s.startLease()), Admit: admission(sb, from.layers)}
 			sb, err = s.store.AddSandbox(ctx, s.reserving(c, sb.Contract.Mounts), setup, volumes)
 		}
 		return err
@@ -314,7 +316,7 @@ func (s *Service) start(ctx context.Context, sb store.Sandbox, req *nodev1.Start
 	} else if err := s.checkHalts(ctx, sb); err != nil { // and the same for a halt
 		return sb, err
 	}
-	started, err := s.on(sb).Start(ctx, req)
+	started, err := s.boot(ctx, sb, req)
 	if err != nil {
 		return sb, err
 	}

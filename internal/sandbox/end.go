@@ -145,8 +145,8 @@ func (s *Service) finishOnce(ctx context.Context, sb store.Sandbox) (_ store.San
 	if err = s.collector.Note("clear away sandbox "+sb.ID, s.destroyGuests(ctx, sb)); err == nil {
 		if s.collector.Held() && sb.Capture+sb.Disk != "" {
 			last.Fields[evidence.FieldLeft] = "a backup was being made, and its files go when that is done"
-		} else if s.fleet.Lost(sb.Node) {
-			last.Fields[evidence.FieldLeft] = "its node is lost, and what that has of it goes if it comes back"
+		} else if sb.History.Severed || s.fleet.Lost(sb.Node) {
+			last.Fields[evidence.FieldLeft] = "a node that it was on was lost, and what that has of it goes once it is back"
 		}
 		err = s.collector.ReleaseSandbox(ctx, sb)
 	}

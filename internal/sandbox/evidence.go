@@ -184,6 +184,8 @@ func (s *Service) closeEvidence(ctx context.Context, sb store.Sandbox, last map[
 	_ = s.approvals.Withdraw(ctx, store.ApprovalFilter{Sandbox: sb.ID})
 	if err := errors.Join(s.on(sb).Flush(ctx), s.store.FlushEvents()); err != nil {
 		last[evidence.FieldLost] = "its last events or its last usage could not be stored"
+	} else if sb.History.Severed {
+		last[evidence.FieldLost] = "a node that it was on was lost, with whatever that had not reported yet"
 	}
 	kept, _ := s.Kept(ctx, tenant.Acting(sb.Tenant, serverActor), sb)
 	for _, snap := range kept.Snapshots {

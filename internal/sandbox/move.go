@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,12 +26,14 @@ func moving(sb store.Sandbox) bool { return asleep(sb) && sb.Step.Moving }
 
 // archive takes a sandbox that sleeps off its node. It is store.ErrStale if that has changed meanwhile.
 func (s *Service) archive(ctx context.Context, sb store.Sandbox) error {
-	return s.archiving.Do(ctx, fmt.Sprint(sb.ID, sb.Revision), func(ctx context.Context) error {
-		if s.fleet.Lost(sb.Node) {
+	return s.archiving.Do(ctx, fmt.Sprintln(sb.ID, sb.State, sb.Epoch, sb.Node), func(ctx context.Context) error {
+		if err := s.fleet.Accepts(); err != nil {
+			return err
+		} else if s.fleet.Lost(sb.Node) {
 			return s.recoverLost(ctx, sb)
 		}
 		err := s.archiveOnce(ctx, sb)
-		if now, _ := s.store.Sandbox(ctx, sb.ID); err != nil && now.ID != "" && now.Revision != sb.Revision {
+		if now, _ := s.store.Sandbox(ctx, sb.ID); err != nil && now.ID != "" && !sleepsOn(sb, now) {
 			err = store.ErrStale // and what it had may have gone for that
 		}
 		ctx = context.WithoutCancel(ctx)
@@ -45,6 +48,11 @@ func (s *Service) archive(ctx context.Context, sb store.Sandbox) error {
 	})
 }
 
+// sleepsOn reports whether a sandbox has slept all along, whatever else has changed: a client may move its deadline more often than it can be archived.
+func sleepsOn(was, now store.Sandbox) bool {
+	return now.State == was.State && now.Node == was.Node && now.Epoch == was.Epoch && now.Capture == was.Capture && now.Disk == was.Disk
+}
+
 func (s *Service) archiveOnce(ctx context.Context, sb store.Sandbox) (err error) {
 	if sb.Capture != "" {
 		_, err = s.on(sb).Archive(ctx, &nodev1.ArchiveRequest{Capture: sb.Capture})
@@ -53,7 +61,12 @@ func (s *Service) archiveOnce(ctx context.Context, sb store.Sandbox) (err error)
 		err = s.collector.Release(ctx, "", collect.Memory(sb.Capture)) // an earlier try may have had that
 	}
 	commit := func(c store.Copy) error {
-		_, err := s.apply(ctx, store.Change{Sandbox: offNode(sb), Event: store.Event{Type: "sandbox.archived", Actor: serverActor}, Due: due(sb), Copy: c})
+		now, err := s.store.Sandbox(ctx, sb.ID)
+		if err == nil && !sleepsOn(sb, now) {
+			err = store.ErrStale
+		} else if err == nil {
+			_, err = s.apply(ctx, store.Change{Sandbox: offNode(now), Event: store.Event{Type: "sandbox.archived", Actor: serverActor}, Due: due(now), Copy: c})
+		}
 		return err
 	}
 	if err != nil {
@@ -90,6 +103,7 @@ func (s *Service) recoverLost(ctx context.Context, sb store.Sandbox) error {
 		return fault.Unavailable.Retryf(time.Minute, "the node of sandbox %s %w, and nothing of it was in the bucket yet; bring that node back, or give it up with `forkpen node forget`", sb.ID, fleet.ErrLost)
 	}
 	next, asOf := offNode(sb), c.AsOf.UTC().Format(time.RFC3339)
+	next.History.Severed = true
 	next.State, next.Capture, next.Detail = store.Stopped, "", "its node was lost, and its files are as they were at "+asOf
 	event := store.Event{Type: "sandbox.recovered", Actor: serverActor, Fields: map[string]string{"as_of": asOf}}
 	_, err = s.apply(ctx, store.Change{Sandbox: next, Event: event, Due: due(next), Copy: c, IfLost: sb.Node})
@@ -148,7 +162,7 @@ func (s *Service) Preserve(ctx context.Context, id string) (err error) {
 	if s.saveEvery > 0 {
 		err = s.copies.Refresh(ctx, id, s.saveEvery)
 	}
-	return first(err, s.archiveSleepers(ctx, id, time.Now().Add(-s.archiveAfter)))
+	return first(err, s.volumes.FinishLeaving(ctx, id), s.archiveSleepers(ctx, id, time.Now().Add(-s.archiveAfter)))
 }
 
 // Empty implements fleet.Tender. What runs goes first, and takes no place in line behind what sleeps.
@@ -158,12 +172,14 @@ func (s *Service) Empty(ctx context.Context, id string, leaving bool) error {
 		return err
 	}
 	awake, err := s.store.AwakeSandboxes(ctx, id, "")
-	err = first(err, each(awake, func(sb store.Sandbox) error {
-		if sb.State != store.Running || blob.IsLent(sb.Image) || !leaving && !s.fleet.HasRoom(wantOf(sb)) { // a step of a build is waited for
-			return nil
-		}
-		return ignoreStale(ignore(s.beginMove(ctx, sb), fault.Ended))
-	}))
+	waiting, waitingErr := s.store.Moving(ctx)
+	awake = slices.DeleteFunc(awake, func(sb store.Sandbox) bool {
+		return sb.State != store.Running || blob.IsLent(sb.Image) || !leaving && !s.fleet.HasRoom(wantOf(sb)) // a step of a build is waited for
+	})
+	if !leaving {
+		awake = awake[:min(int64(len(awake)), max(s.fleet.FreePlaces()-waiting, 0))]
+	}
+	err = first(err, waitingErr, each(awake, func(sb store.Sandbox) error { return ignoreStale(ignore(s.beginMove(ctx, sb), fault.Ended)) }))
 	var volumesErr error
 	var volumes sync.WaitGroup
 	volumes.Go(func() { _, volumesErr = s.volumes.Unload(ctx, id) })

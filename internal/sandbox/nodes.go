@@ -54,15 +54,19 @@ func strays(runs []*nodev1.Run, placed []store.Placed) []*nodev1.Run {
 	return slices.DeleteFunc(slices.Clone(runs), func(r *nodev1.Run) bool { return recorded[runOf(r)] })
 }
 
-// Purge implements fleet.Tender. What has been deleted meanwhile may have to be read first, and gets no network again.
+// Purge implements fleet.Tender. What has been deleted or halted meanwhile gets no network again.
 func (s *Service) Purge(ctx context.Context, id string) error {
 	runs, err := s.fleet.Node(id).List(ctx, &nodev1.ListRequest{})
 	if err != nil {
 		return err
 	}
-	ending, err := s.store.EndingSandboxes(ctx, id)
-	for _, sb := range ending {
-		s.cutNetwork(ctx, sb)
+	awake, err := s.store.AwakeSandboxes(ctx, id, "")
+	list, haltsErr := s.store.Halts(ctx, "")
+	err = first(err, haltsErr)
+	for _, sb := range awake {
+		if over(sb) || slices.ContainsFunc(list, func(h store.Halt) bool { return halts(h, sb) }) {
+			s.cutNetwork(ctx, sb)
+		}
 	}
 	return first(err, s.destroyStrays(ctx, id, runs))
 }
@@ -110,7 +114,7 @@ func (s *Service) Reconcile(ctx context.Context, id string, thorough bool) error
 
 func (s *Service) reconcileOne(ctx context.Context, p store.Placed, r *nodev1.Run, thorough bool) error {
 	if p.State != store.Running {
-		if p.State == store.Ending && thorough || p.Step.Replica != "" && s.fleet.Gone(ctx, p.Step.Replica) {
+		if thorough && p.State != store.Starting && p.State != store.Resuming { // those others may be under way, and cannot be done twice
 			return s.reschedule(ctx, p.ID, p.Revision, 0)
 		}
 		return nil
@@ -137,7 +141,7 @@ func (s *Service) reconcileOne(ctx context.Context, p store.Placed, r *nodev1.Ru
 		_, _ = s.bind(ctx, sb, false) // one that stays held is found again
 	}
 	if thorough && time.Since(sb.Since) > time.Second {
-		s.wg.Go(func() { s.standIn(sb) })
+		s.standIn(ctx, sb)
 	}
 	return err
 }
@@ -208,7 +212,7 @@ func (s *Service) Forget(ctx context.Context, p tenant.Principal, nameOrID strin
 		}
 		return ignoreStale(err)
 	}
-	for err == nil {
+	for err = s.fleet.Accepts(); err == nil; {
 		var held store.NodeHoldings
 		if held, err = s.store.NodeHoldings(ctx, n.ID); err != nil || held.Awake+held.Asleep == 0 {
 			break

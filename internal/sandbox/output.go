@@ -117,10 +117,12 @@ type standInKey struct {
 }
 
 // standIn follows a sandbox's commands, in case the replica that did has gone.
-func (s *Service) standIn(sb store.Sandbox) {
+func (s *Service) standIn(ctx context.Context, sb store.Sandbox) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // a guest must not hold up the rest
+	defer cancel()
 	session := s.session(sb, serverActor)
 	session.standIn = true
-	session.followEarlier(s.ctx, time.Now())
+	session.followEarlier(ctx, time.Now())
 }
 
 // unrecorded gives any other replica time to record a command's end, and reports whether none has.

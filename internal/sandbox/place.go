@@ -3,12 +3,14 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/store"
 	"github.com/forkpen/forkpen/internal/tenant"
+	nodev1 "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
 
 // on returns the node that a sandbox is on.
@@ -44,6 +46,33 @@ func (s *Service) place(ctx context.Context, tenantID string, mounts []contract.
 func (s *Service) reserving(c store.Change, mounts []contract.Mount) store.Change {
 	c.Reserve, c.Mounts = s.fleet.Clustered(), s.fleet.Clustered() && len(mounts) > 0
 	return c
+}
+
+// startLease is how long a create or a resume has before anyone may undo it. In a cluster nobody else would know that its replica has died, so it is short, and renewed.
+func (s *Service) startLease() time.Duration {
+	if s.fleet.Clustered() {
+		return max(s.fleet.Lease*3/4, 10*time.Second)
+	}
+	return 15 * time.Minute
+}
+
+// boot has a sandbox's node start its guest, which may first have much to fetch.
+func (s *Service) boot(ctx context.Context, sb store.Sandbox, req *nodev1.StartRequest) (*nodev1.StartResponse, error) {
+	if s.fleet.Clustered() {
+		renewing, stop := context.WithCancel(ctx)
+		defer stop()
+		s.wg.Go(func() {
+			for {
+				select {
+				case <-time.After(s.startLease() / 4):
+					_ = s.reschedule(renewing, sb.ID, sb.Revision, s.startLease()) // or else it may be undone, and then loses its race
+				case <-renewing.Done():
+					return
+				}
+			}
+		})
+	}
+	return s.on(sb).Start(ctx, req)
 }
 
 // shunned reports whether a start has failed only for its node, which is then passed over for now.

@@ -112,6 +112,7 @@ type Service struct {
 	checking   sync.Map // by sandbox, while it is being stopped for a budget or a halt
 	warming    sync.Map // by warmKey: a channel that is closed once that is over
 	warmers    *semaphore.Weighted
+	searching  *semaphore.Weighted
 	archiving  flight.Group
 	tidying    sync.Map // by node, while the collector is at it
 	readings   sync.Map // by node, for meterLazily
@@ -125,7 +126,7 @@ func New(c Config) *Service {
 		tenants: c.Tenants, usage: c.Usage, evidence: c.Evidence, approvals: c.Approvals, folders: c.Folders, limited: c.Limited,
 		copies: c.Copies, saveEvery: c.SaveEvery, archiveAfter: c.ArchiveAfter,
 		secrets: c.Secrets, presets: c.Presets, extraRoots: c.ExtraRoots, warnings: c.Warnings, tasks: newAlarm(),
-		warmers: semaphore.NewWeighted(maxWarmers), ingress: connections{byID: map[string]int{}, most: maxIngress}, following: connections{byID: map[string]int{}, most: math.MaxInt},
+		warmers: semaphore.NewWeighted(maxWarmers), searching: semaphore.NewWeighted(1), ingress: connections{byID: map[string]int{}, most: maxIngress}, following: connections{byID: map[string]int{}, most: math.MaxInt},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s

@@ -140,6 +140,8 @@ func (s *Session) broken(ctx context.Context, err error) error {
 	grace := endGrace
 	if _, gone := s.on().Usage(ctx, s.current()); errors.Is(gone, node.ErrUnknown) {
 		grace = taskLease / 2 // the report of its end is on its way
+	} else if errors.Is(gone, node.ErrAway) { // which is not the guest's doing
+		return fmt.Errorf("sandbox %s: %w", s.Sandbox.ID, gone)
 	}
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()

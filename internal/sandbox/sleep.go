@@ -74,6 +74,7 @@ const diskFailed = "a disk of its lost writes or became read-only, because the s
 
 // lost is the change for a sandbox whose guest has ended by itself. A workspace keeps its files.
 func lost(sb store.Sandbox, cause contract.Cause, detail string) store.Change {
+	sb.History.Severed = sb.History.Severed || cause == contract.NodeLost
 	c := cutShort(sb, serverActor, cause, detail)
 	c.Lost = cause.IsOurs()
 	return c

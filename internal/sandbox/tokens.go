@@ -79,6 +79,10 @@ func (s *Service) EnterWithToken(ctx context.Context, id string, proof tenant.Pr
 // FindByToken returns the ID of the live sandbox whose access token a proof
 // fits, or "". It tries them all, so its callers must be rationed.
 func (s *Service) FindByToken(ctx context.Context, proof tenant.Proof) (string, error) {
+	if err := s.searching.Acquire(ctx, 1); err != nil { // or those with no key could take the whole database
+		return "", err
+	}
+	defer s.searching.Release(1)
 	ids, err := s.store.LiveIDs(ctx)
 	for _, id := range ids {
 		if proof(s.tokens.For(tenant.Access, id)) {

@@ -17,9 +17,6 @@ import (
 
 // apply commits a change and returns the new record, or fails with store.ErrStale.
 func (s *Service) apply(ctx context.Context, c store.Change) (store.Sandbox, error) {
-	if !atRest(c.Sandbox) {
-		c.Sandbox.Step.Replica = s.fleet.Self.Session
-	}
 	sb, err := s.store.Transition(ctx, c)
 	if err == nil {
 		s.applied(c)

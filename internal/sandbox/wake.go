@@ -152,7 +152,7 @@ func (s *Service) resume(ctx context.Context, sb store.Sandbox, actor string, o 
 
 // intendResume commits the intent, on a node that has room. If that is another, the sandbox only leaves its own, and this is store.ErrStale.
 func (s *Service) intendResume(ctx context.Context, was store.Sandbox, c store.Change, memory bool, o WakeOptions) (sb store.Sandbox, err error) {
-	if c.Due = store.Now().Add(startLease); was.State == store.Running {
+	if c.Due = store.Now().Add(s.startLease()); was.State == store.Running {
 		return s.apply(ctx, c)
 	}
 	want, mounts := wantOf(was), was.Contract.Mounts
@@ -172,7 +172,7 @@ func (s *Service) intendResume(ctx context.Context, was store.Sandbox, c store.C
 		if was.Node != "" && was.Node != at.Node {
 			return cmp.Or(s.archive(ctx, was), store.ErrStale)
 		}
-		c.Sandbox.Node, c.Due = at.Node, store.Now().Add(startLease)
+		c.Sandbox.Node, c.Due = at.Node, store.Now().Add(s.startLease())
 		sb, err = s.apply(ctx, s.reserving(c, mounts))
 		return err
 	})
@@ -217,7 +217,7 @@ func (s *Service) finishResume(ctx context.Context, sb store.Sandbox, memory boo
 	if held {
 		req.Setup = nil
 	}
-	started, err := s.on(sb).Start(ctx, req)
+	started, err := s.boot(ctx, sb, req)
 	if err != nil {
 		return sb, err
 	}

@@ -67,7 +67,9 @@ type importer struct {
 	// records are a copy of the home's, which are changed into a cluster's.
 	records *store.Store
 	machine *node.Local
-	done    Imported
+	// archiveKey is that file.
+	archiveKey []byte
+	done       Imported
 }
 
 func (i *importer) run(ctx context.Context, target *store.Store, keyDir string) (err error) {
@@ -141,12 +143,11 @@ func (i *importer) copyKeys(dir string) ([]byte, error) {
 			return nil, fmt.Errorf("%s has another %s; give a new directory", dir, name)
 		}
 	}
-	if _, err := os.Stat(filepath.Join(dir, archiveKey)); err != nil {
-		if sealed, err := (&archive.Store{Bucket: i.bucket}).Captures(context.Background()); err == nil && len(sealed) > 0 {
-			return nil, errors.New("the bucket has files that were sealed under other keys; give the directory of those, or an empty bucket")
-		}
-	}
 	if err := MakeKeys(dir); err != nil {
+		return nil, err
+	}
+	var err error
+	if i.archiveKey, err = os.ReadFile(filepath.Join(dir, archiveKey)); err != nil {
 		return nil, err
 	}
 	return archive.OpenKey(filepath.Join(dir, archiveKey))
@@ -171,6 +172,8 @@ func (i *importer) putFiles(ctx context.Context, local, shared *blob.Store) erro
 		return cmp.Or(err, errors.New("another machine shares this home's database, and has sandboxes, snapshots or volumes; delete those first"))
 	} else if err := i.bucket.Claim(ctx, installation); err != nil {
 		return fmt.Errorf("--to-bucket: %w", err)
+	} else if err := i.bucket.Pin(ctx, archiveKey, i.archiveKey); err != nil {
+		return fmt.Errorf("--to-keys: %w", err)
 	}
 	blobs, blobsErr := i.records.BlobsInUse(ctx)
 	captures, capturesErr := i.records.KeptCaptures(ctx)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/archive"
 	"github.com/forkpen/forkpen/internal/authority"
+	"github.com/forkpen/forkpen/internal/bucket"
 	"github.com/forkpen/forkpen/internal/cluster"
 	"github.com/forkpen/forkpen/internal/evidence"
 	"github.com/forkpen/forkpen/internal/hostfs"
@@ -40,11 +41,19 @@ func (c *Config) keyPath(name string) string {
 // checkKeyDir keeps a cluster's process from making a key of its own.
 func (c *Config) checkKeyDir(names []string) error {
 	for _, name := range names {
-		if _, err := os.Stat(c.keyPath(name)); err != nil && c.Cluster != "" && (name != secretKey || c.SecretKey == "") {
+		if _, err := os.Stat(c.keyPath(name)); err != nil && c.Cluster != "" {
 			return fmt.Errorf("%s has no %s; `forkpen cluster keys` makes a new cluster's", c.origin("key-dir"), name)
 		}
 	}
 	return nil
+}
+
+func (c *Config) pinKey(ctx context.Context, b *bucket.Bucket, name string) error {
+	key, err := os.ReadFile(c.keyPath(name))
+	if err == nil {
+		err = b.Pin(ctx, name, key)
+	}
+	return c.about("key-dir", err)
 }
 
 func openGatewayCA(path string) (*authority.Authority, error) {

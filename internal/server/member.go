@@ -71,6 +71,7 @@ func (c *Config) checkCluster() error {
 		{"archive-after", c.ArchiveAfter < time.Second, "is at least 1s"},
 		{"no-limits", c.NoLimits, "is not for a cluster, whose nodes must all enforce limits"},
 		{"allow-mount", len(c.AllowMount) > 0, "is not for a cluster, whose sandboxes move between machines; use a volume"},
+		{"secret-key", c.SecretKey != "", "is not for a cluster, which has that key in --key-dir"},
 		{"acme", c.ACME != "", "is not for a cluster, whose replicas would each ask for a certificate; use --tls-cert, or an ingress"},
 	} {
 		if rule.broken {

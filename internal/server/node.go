@@ -45,6 +45,8 @@ func RunNode(ctx context.Context, config Config) error {
 		blobs, err := blob.Open(p.Home.Path("blobs"), m.bucket)
 		if err = cmp.Or(keyErr, err, claimFormat(p.Home), p.checkInstallation(ctx, m.bucket)); err != nil {
 			return err
+		} else if err := p.pinKey(ctx, m.bucket, archiveKey); err != nil {
+			return err
 		}
 		machine, closeMachine, err := p.openMachine(ctx, blobs, &archive.Store{Bucket: m.bucket, Key: key})
 		if err != nil {
@@ -120,14 +122,14 @@ func (p *process) serveNode(ctx context.Context, m membership, machine *node.Loc
 	return p.awaitRelease(context.WithoutCancel(ctx), tenure, machine)
 }
 
-// awaitRelease gives up on a cluster that has been out of reach for a lease's term, and does not wait for one that never admitted the node.
+// awaitRelease does not wait for a cluster that is out of reach, unless that would end a sandbox. Kubernetes has its own limit.
 func (p *process) awaitRelease(ctx context.Context, tenure *cluster.Tenure, machine *node.Local) error {
 	for heard := time.Now(); ; {
 		runs, _ := machine.List(ctx, &pb.ListRequest{}) // never fails
 		if admitted := tenure.Admitted() == nil; admitted && len(tenure.Replicas(ctx, false)) > 0 {
 			heard = time.Now()
-		} else if len(runs) == 0 && !admitted || time.Since(heard) > p.NodeLease {
-			p.log.Warn("ending with no word from a replica; what sleeps here stays on the disk", "running", len(runs))
+		} else if len(runs) == 0 && (!admitted || time.Since(heard) > p.NodeLease/4) {
+			p.log.Warn("ending with no word from a replica; what sleeps here stays on the disk")
 			return nil
 		}
 		select {
@@ -149,11 +151,7 @@ func (p *process) serveProbes(tenure *atomic.Pointer[cluster.Tenure]) (stop func
 	mux.Handle("GET /metrics", metricsOf(p.log))
 	mux.HandleFunc("GET /live", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
-		var status pb.Status
-		if t := tenure.Load(); t != nil {
-			t.Describe(&status)
-		}
-		if !status.Admitted || status.Leaving {
+		if t := tenure.Load(); t == nil || !t.Ready() {
 			http.Error(w, "the node has not been admitted, or is leaving", http.StatusServiceUnavailable)
 			return
 		}

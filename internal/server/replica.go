@@ -42,11 +42,12 @@ func (p *process) joinCluster(ctx context.Context, db *store.Store) (g ground, e
 	installation, err := p.claimRecords(ctx, db, m.bucket)
 	if err != nil {
 		return g, err
+	} else if err := p.pinKey(ctx, m.bucket, secretKey); err != nil {
+		return g, err
 	} else if g.blobs, err = blob.Open(p.Home.Path("blobs"), m.bucket); err != nil {
 		return g, err
 	}
-	announce := func(ctx context.Context) error { return m.roster.Announce(ctx, m.self) }
-	if err := announce(ctx); err != nil {
+	if err := m.roster.Announce(ctx, m.self); err != nil {
 		return g, p.noLease(err)
 	}
 	g.archives, g.grace = &archive.Store{Bucket: m.bucket}, replicaGrace
@@ -73,7 +74,7 @@ func (p *process) joinCluster(ctx context.Context, db *store.Store) (g ground, e
 		control.Handle(remote.ControlHandler(api.Sandboxes))
 		return servePeers(m, map[cluster.Role]http.Handler{cluster.Node: control, cluster.Replica: api.PeerHandler()}, p)
 	}
-	stopRenewing := inBackground(func(ctx context.Context) { cluster.KeepRenewing(ctx, m.self.RenewEvery(), announce, p.log) })
+	stopRenewing := inBackground(func(ctx context.Context) { cluster.KeepRenewing(ctx, m.self.RenewEvery(), g.fleet.Renew, p.log) })
 	g.close = func() error {
 		stopRenewing()
 		m.roster.Withdraw(m.self.Name)

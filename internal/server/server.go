@@ -182,8 +182,9 @@ func (p *process) serve(ctx context.Context, db *store.Store, g ground, front *f
 	}
 
 	serving := ctx
-	if nodes.Clustered() { // no later server looks for the workers' sandboxes
-		serving = context.WithoutCancel(ctx)
+	if nodes.Clustered() {
+		serving = context.WithoutCancel(ctx) // no later server looks for the workers' sandboxes
+		defer inBackground(func(ctx context.Context) { jobs.Adopt(ctx, nodes.Gone, p.LostAfter) })()
 	}
 	programs := micro.Open(serving, micro.Config{Store: db, Sandboxes: sandboxes, NodeID: nodes.Only(), Worker: beside("forkpen-micro"), Trust: p.trust, Idle: p.MicroIdle, Log: log})
 	defer programs.Close()

@@ -73,22 +73,20 @@ func (s *Store) FinishCopy(ctx context.Context, c Copy, disk string) error {
 	})
 }
 
-func (s *Store) deleteCopies(ctx context.Context, where string, args ...any) (captures []string, err error) {
-	err = s.writeVital(ctx, func(tx *statements) (err error) {
-		captures, err = all(tx, itself[string], "DELETE FROM copies WHERE "+where+" RETURNING capture", args...)
+func (s *Store) deleteCopies(ctx context.Context, where, value string) error {
+	return s.writeVital(ctx, func(tx *statements) error {
+		_, err := tx.exec("DELETE FROM copies WHERE "+where, value)
 		return err
 	})
-	return captures, err
 }
 
 // AbandonCopy deletes one unless it is ready.
 func (s *Store) AbandonCopy(ctx context.Context, capture string) error {
-	_, err := s.deleteCopies(ctx, "capture = $1 AND NOT ready", capture)
-	return err
+	return s.deleteCopies(ctx, "capture = $1 AND NOT ready", capture)
 }
 
-// DropCopies deletes those of a subject, and returns their captures.
-func (s *Store) DropCopies(ctx context.Context, subject string) ([]string, error) {
+// DropCopies deletes those of a subject.
+func (s *Store) DropCopies(ctx context.Context, subject string) error {
 	return s.deleteCopies(ctx, "subject = $1", subject)
 }
 
@@ -103,14 +101,14 @@ func (s *Store) DueDisks(_ context.Context, node string, before time.Time) ([]Du
 			" UNION ALL SELECT tenant, id, disk FROM volumes WHERE quota <> '' AND step = ''"+due, node, micros{&before})
 }
 
-// DropAbandoned deletes what a replica that died had begun: copies and holds after a week, and volumes after an hour.
+// DropAbandoned deletes what a replica that died had begun: copies and holds after a week, and volumes after ten minutes.
 func (s *Store) DropAbandoned(ctx context.Context) error {
-	week, hour := Now().Add(-7*24*time.Hour), Now().Add(-time.Hour)
+	week, minutes := Now().Add(-7*24*time.Hour), Now().Add(-10*time.Minute)
 	return s.writeVital(ctx, func(tx *statements) error {
 		r := run{tx: tx}
 		r.exec("DELETE FROM copies WHERE NOT ready AND as_of < $1", micros{&week})
 		r.exec("DELETE FROM holds WHERE since < $1", micros{&week})
-		r.exec("DELETE FROM volumes WHERE quota = '' AND created_at < $1", micros{&hour})
+		r.exec("DELETE FROM volumes WHERE quota = '' AND created_at < $1", micros{&minutes})
 		return r.err
 	})
 }

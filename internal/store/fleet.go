@@ -99,7 +99,7 @@ type NodeHoldings struct{ Awake, Asleep, Volumes int64 }
 
 func holdingsOf(s *statements, node string) (NodeHoldings, error) {
 	return one(s, func(h *NodeHoldings) []any { return []any{&h.Awake, &h.Asleep, &h.Volumes} },
-		"SELECT (SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+awake+"), (SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+asleep+"), (SELECT COUNT(*) FROM volumes WHERE node = $1)", node)
+		"SELECT (SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+awake+"), (SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+asleep+"), (SELECT COUNT(*) FROM volumes WHERE node = $1 AND quota <> '')", node)
 }
 
 // NodeHoldings counts them at one instant.
@@ -170,6 +170,13 @@ func (s *Store) Placed(_ context.Context, node string) ([]Placed, error) {
 	return all(s.readers, func(p *Placed) []any {
 		return []any{&p.ID, &p.State, &p.Epoch, &p.Revision, document{&p.Step}, document{&p.History}, micros{&p.Since}}
 	}, "SELECT id, state, epoch, revision, step, history, since FROM sandboxes WHERE node = $1 AND "+awake, node)
+}
+
+// Moving counts the sandboxes that wait to go on elsewhere. Each has a task that is due, or has just been claimed.
+func (s *Store) Moving(context.Context) (int64, error) {
+	var q query
+	q.add("SELECT COUNT(*) FROM tasks JOIN sandboxes ON id = sandbox WHERE due < $%d AND "+moving, Now().Add(time.Minute).UnixMicro())
+	return one(s.readers, itself[int64], q.text.String(), q.args...)
 }
 
 // Sleepers returns up to so many of a node's that have slept since before a time, the longest first.

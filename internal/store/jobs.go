@@ -277,3 +277,10 @@ func (s *Store) JobBlobs(context.Context) ([]string, error) {
 func (s *Store) RunningTrials(_ context.Context, job string) (int32, error) {
 	return one(s.readers, itself[int32], "SELECT COUNT(*) FROM trials WHERE job = $1 AND seq = 0", job)
 }
+
+// NextRound gives a job that runs another round, on a server, or else is ErrStale.
+func (s *Store) NextRound(ctx context.Context, j Job, server string) error {
+	return s.writeSynced(ctx, func(tx *statements) error {
+		return tx.change(ErrStale, "UPDATE jobs SET round = round + 1, node = $3 WHERE id = $1 AND round = $2 AND state = 'running'", j.ID, j.Round, server)
+	})
+}

@@ -42,9 +42,12 @@ func (h Holdings) sum(lineage, text string, into ...any) error {
 	return err
 }
 
-// Awake counts the sandboxes that are, with their resources.
+// moving picks the sandboxes that are paused only on their way to another node.
+const moving = `state = 'paused' AND step LIKE '%%"moving":true%%'`
+
+// Awake counts the sandboxes that are, or are moving, with their resources.
 func (h Holdings) Awake(lineage string) (q Quota, _ error) {
-	err := h.sum(lineage, "SELECT COUNT(*), COALESCE(SUM(cpu_millis), 0), COALESCE(SUM(memory), 0) FROM sandboxes WHERE state <> 'ended' AND state NOT IN ('paused', 'stopped', 'ending')",
+	err := h.sum(lineage, "SELECT COUNT(*), COALESCE(SUM(cpu_millis), 0), COALESCE(SUM(memory), 0) FROM sandboxes WHERE state <> 'ended' AND (state NOT IN ('paused', 'stopped', 'ending') OR "+moving+")",
 		&q.Sandboxes, &q.CPUMillis, &q.Memory)
 	return q, err
 }

@@ -101,6 +101,8 @@ type History struct {
 	Unlimited bool   `json:"unlimited,omitempty"`
 	// Machine is that of the node that it last ran on.
 	Machine string `json:"machine,omitempty"`
+	// Severed says that a node was lost while it was there.
+	Severed bool `json:"severed,omitempty"`
 	// Untraced says that it had run before its contract came to ask for its executions.
 	Untraced bool `json:"untraced,omitempty"`
 }
@@ -135,8 +137,6 @@ type Step struct {
 	Moving bool `json:"moving,omitempty"`
 	// Archived says that it was on no node before this resume.
 	Archived bool `json:"archived,omitempty"`
-	// Replica is the session of the one that recorded the intent.
-	Replica string `json:"replica,omitempty"`
 }
 
 // Setup is what each start of a sandbox is given.
@@ -356,9 +356,9 @@ func (s *Store) AwakeSandboxes(_ context.Context, node, tenant string) ([]Sandbo
 	return s.onNode(node, tenant, awake)
 }
 
-// EndingSandboxes returns those of a node, or with "" of any, that are ending.
-func (s *Store) EndingSandboxes(_ context.Context, node string) ([]Sandbox, error) {
-	return s.onNode(node, "", "state = 'ending'")
+// EndingWith returns those that are ending, and name a disk or a capture.
+func (s *Store) EndingWith(_ context.Context, id string) ([]Sandbox, error) {
+	return all(s.readers, (*Sandbox).columns, selectSandboxes+"WHERE state = 'ending' AND $1 IN (disk, capture, step_capture)", id)
 }
 
 // LastCapture is the one that has an ending sandbox's files, unless its guest or its disk has.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/forkpen/forkpen/internal/redact"
@@ -68,6 +70,7 @@ func (d Decision) Fields() map[string]string {
 // AddTraffic adds to the logs of those sandboxes that there are. coarsen is given
 // each decision that is not in its log yet, with the size of that, and may return a less exact one.
 func (s *Store) AddTraffic(ctx context.Context, list []Traffic, coarsen func(d Decision, size int64) Decision) error {
+	slices.SortStableFunc(list, func(a, b Traffic) int { return strings.Compare(a.Sandbox, b.Sandbox) }) // the order of locks
 	return s.write(ctx, func(tx *statements) (err error) {
 		for i := 0; i < len(list) && err == nil; i++ {
 			err = addTraffic(tx, list[i], coarsen)

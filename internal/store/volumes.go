@@ -116,10 +116,17 @@ func moveVolume(tx *statements, was, next Volume, copied Copy) (err error) {
 	return err
 }
 
-// RecoverVolume is MoveVolume for one that is taken from its node, which must still be lost.
-func (s *Store) RecoverVolume(ctx context.Context, was, next Volume, copied Copy) error {
+// RecoverVolume is MoveVolume for one that is taken from its node, which must still be lost. Each sandbox that mounts it gets an event.
+func (s *Store) RecoverVolume(ctx context.Context, was, next Volume, copied Copy, e Event) error {
 	return s.write(ctx, func(tx *statements) error {
-		if err := checkLost(tx, was.Node); err != nil {
+		users, err := all(tx, itself[string], "SELECT id FROM sandboxes WHERE id IN (SELECT sandbox FROM mounts WHERE volume = $1) ORDER BY id"+tx.forUpdate(""), was.ID)
+		for i := 0; i < len(users) && err == nil; i++ {
+			err = appendUnlessSealed(tx, users[i], e)
+		}
+		if err == nil {
+			err = checkLost(tx, was.Node)
+		}
+		if err != nil {
 			return err
 		}
 		return moveVolume(tx, was, next, copied)

@@ -5,6 +5,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -32,7 +34,9 @@ type Leases struct {
 // StartLeases listens on loopback.
 func StartLeases() *Leases {
 	l := &Leases{leases: map[string]kube.Lease{}, cut: map[string]bool{}}
-	l.server = httptest.NewTLSServer(http.HandlerFunc(l.serve))
+	l.server = httptest.NewUnstartedServer(http.HandlerFunc(l.serve))
+	l.server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	l.server.StartTLS()
 	return l
 }
 

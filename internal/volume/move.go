@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,14 +53,14 @@ func (s *Service) Bring(ctx context.Context, id, to string) (store.Volume, error
 		}
 		// One step at a time from this replica, so that many callers make one copy.
 		err = s.moving.Do(ctx, fmt.Sprint(v.ID, v.Disk, v.Step, to), func(ctx context.Context) error { return s.step(ctx, v, to) })
-		if now, _ := s.Store.Volume(ctx, id); err != nil && !errors.Is(err, store.ErrStale) && now == v {
+		if now, _ := s.Store.Volume(ctx, id); errors.Is(err, store.ErrMoved) || err != nil && !errors.Is(err, store.ErrStale) && now == v {
 			return v, err
 		}
 	}
 }
 
 func (s *Service) step(ctx context.Context, v store.Volume, to string) (err error) {
-	next, nowhere := v, v
+	next, nowhere, disk := v, v, store.DueDisk{Tenant: v.Tenant, Subject: v.ID, Disk: v.Disk}
 	nowhere.Node, nowhere.Disk, nowhere.Step = "", "", ""
 	switch {
 	case v.Node == "":
@@ -67,20 +68,23 @@ func (s *Service) step(ctx context.Context, v store.Volume, to string) (err erro
 		return s.Store.MoveVolume(ctx, v, next, store.Copy{})
 	case v.Step == store.Arriving && v.Node == to:
 		return s.arrive(ctx, v)
+	case v.Step == store.Arriving && to != "" && s.Fleet.Open(v.Node): // callers must not take it from each other
+		return cmp.Or(s.arrive(ctx, v), store.ErrMoved)
 	case v.Step == store.Arriving: // nobody has used it there
 		err = s.Store.MoveVolume(ctx, v, nowhere, store.Copy{})
 	case s.Fleet.Lost(v.Node):
 		err = s.recover(ctx, v, nowhere)
 	case v.Step == "":
-		if _, err := s.Fleet.Node(v.Node).Status(ctx); err != nil { // it stays usable for when its node is back
-			return fmt.Errorf("volume %q: %w", v.Name, err)
-		} else if err := s.Fleet.Accepts(); err != nil {
-			return err
+		// There is no way back from leaving, so a copy must have worked first. Most often the last then has nothing to do.
+		if used, err := s.Store.VolumeInUse(ctx, v.ID); used || err != nil {
+			return cmp.Or(err, store.ErrMoved)
+		} else if err := s.Copies.Renew(ctx, v.Node, disk); err != nil {
+			return fmt.Errorf("move volume %q off its node: %w", v.Name, err)
 		}
 		next.Step = store.Leaving
 		return s.Store.MoveVolume(ctx, v, next, store.Copy{})
 	default:
-		err = s.Copies.Make(ctx, v.Node, store.DueDisk{Tenant: v.Tenant, Subject: v.ID, Disk: v.Disk}, true, func(c store.Copy) error { return s.Store.MoveVolume(ctx, v, nowhere, c) })
+		err = s.Copies.Make(ctx, v.Node, disk, true, func(c store.Copy) error { return s.Store.MoveVolume(ctx, v, nowhere, c) })
 	}
 	if err == nil {
 		_ = s.Collector.Release(context.WithoutCancel(ctx), v.Node, collect.Disk(v.Disk)) // which notes a failure, and tries again
@@ -107,7 +111,7 @@ func (s *Service) arrive(ctx context.Context, v store.Volume) error {
 func (s *Service) recover(ctx context.Context, v, nowhere store.Volume) error {
 	c, err := s.Store.LastCopy(ctx, v.ID)
 	used, usedErr := s.Store.VolumeInUse(ctx, v.ID)
-	switch err = errors.Join(err, usedErr); {
+	switch err = cmp.Or(err, usedErr, s.Fleet.Accepts()); {
 	case err != nil:
 		return err
 	case used:
@@ -115,7 +119,8 @@ func (s *Service) recover(ctx context.Context, v, nowhere store.Volume) error {
 	case c.Capture == "":
 		return fault.Unavailable.Retryf(time.Minute, "the node of volume %q %w, and it had no copy yet; bring that node back, or delete the volume", v.Name, fleet.ErrLost)
 	}
-	if err = s.Store.RecoverVolume(ctx, v, nowhere, c); err == nil {
+	event := store.Event{Type: "volume.recovered", Actor: "server", Fields: map[string]string{"volume": v.Name, "as_of": c.AsOf.UTC().Format(time.RFC3339)}}
+	if err = s.Store.RecoverVolume(ctx, v, nowhere, c, event); err == nil {
 		s.Log.Warn("a volume whose node is lost has gone back to its last copy", "volume", v.ID, "tenant", v.Tenant, "as_of", c.AsOf)
 	}
 	return err
@@ -152,4 +157,17 @@ func (s *Service) Unload(ctx context.Context, node string) (lost []string, _ err
 		}
 	}
 	return lost, err
+}
+
+// FinishLeaving is for those of a node whose move was left half done.
+func (s *Service) FinishLeaving(ctx context.Context, node string) error {
+	list, err := s.Store.VolumesOn(ctx, node)
+	for _, v := range list {
+		if v.Step == store.Leaving {
+			if failure := s.step(ctx, v, ""); !errors.Is(failure, store.ErrStale) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	return err
 }

@@ -71,7 +71,7 @@ func (t translator) translate(ctx context.Context, procedure string, err error) 
 	}
 	e := connect.NewError(codes[class], errors.New(strings.ToValidUTF8(err.Error(), "\uFFFD")))
 	info := &pb.ErrorInfo{Reason: string(class)}
-	if after := fault.RetryAfter(err); after > 0 {
+	if after := fault.Advice(err); after > 0 {
 		info.RetryAfter = durationpb.New(after)
 		e.Meta().Set("Retry-After", strconv.Itoa(int(after.Seconds())))
 	}

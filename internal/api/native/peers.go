@@ -47,6 +47,7 @@ func passOn[Res, Req any](ctx context.Context, a *API, replica, procedure string
 	if !a.Fleet.Clustered() || ctx.Value(passedOnKey{}) != nil {
 		return nil, false, nil
 	}
+	var silent error
 	who, _ := json.Marshal(caller(ctx)) // has no value that fails
 	for _, m := range a.Fleet.Others() {
 		if replica != "" && m.Name != replica {
@@ -59,9 +60,11 @@ func passOn[Res, Req any](ctx context.Context, a *API, replica, procedure string
 			return res.Msg, true, nil
 		} else if e, _ := errors.AsType[*connect.Error](err); connect.IsWireError(err) && e.Code() != connect.CodeNotFound {
 			return nil, true, e
+		} else if !connect.IsWireError(err) {
+			silent = fault.Unavailable.Retryf(time.Second, "replica %s, which may be the one that waits for this, does not answer; try again", m.Name)
 		}
 	}
-	return nil, false, nil
+	return nil, silent != nil, silent
 }
 
 // orElsewhere returns a call's own result, unless that has not found what another replica has.

@@ -95,7 +95,7 @@ func (a *Proxy) Serve(w http.ResponseWriter, r *http.Request, to Address) {
 		switch {
 		case fault.Denied.Has(err):
 			err = &reply.Error{Code: http.StatusForbidden, Message: err.Error() + "; `forkpen preview` gives a link, and the token goes in " + headerTraffic, Sandbox: to.Sandbox}
-		case fault.Busy.Has(err):
+		case fault.Busy.Has(err), fault.RetryAfter(err) > 0:
 		case reply.IsGone(err), errors.Is(a.Sandboxes.Alive(context.WithoutCancel(r.Context()), to.Sandbox), sandbox.ErrNotRunning):
 			err = reply.Gone(to.Sandbox)
 		case fault.NotFound.Has(err): // clients look for these words too

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ import (
 	rpc "github.com/forkpen/forkpen/proto/forkpen/node/v1/nodev1connect"
 )
 
-// Control is a node.Control in any of several processes. It asks the next whenever one does not answer,
+// Control is a node.Control in any of several processes. It asks the next whenever one does not answer or is unavailable,
 // so what a replica recorded just before it died may be recorded again.
 type Control struct {
 	Client connect.HTTPClient
@@ -39,7 +38,7 @@ func anyReplica[Req, Res any](ctx context.Context, c *Control, call func(rpc.Con
 			urls = slices.Concat(urls[:i], urls[i+1:], urls[i:i+1])
 		}
 		for _, url := range urls {
-			if res, err = call(rpc.NewControlServiceClient(c.Client, url, eachCall(decode)), ctx, req); !errors.Is(err, node.ErrAway) {
+			if res, err = call(rpc.NewControlServiceClient(c.Client, url, eachCall(decode)), ctx, req); !fault.Unavailable.Has(err) || ctx.Err() != nil {
 				return res, err
 			}
 			tried = append(tried, url)

@@ -52,3 +52,7 @@ CREATE INDEX sandboxes_step_capture ON sandboxes (step_capture) WHERE step_captu
 CREATE INDEX sandboxes_step_disk ON sandboxes (step_disk) WHERE step_disk <> '';
 CREATE INDEX tasks_next ON tasks (due);
 CREATE INDEX sandbox_labels_value ON sandbox_labels (key, SUBSTR(value, 1, 64));
+CREATE INDEX snapshots_image ON snapshots (image);
+CREATE INDEX cache_blob ON cache (blob);
+CREATE INDEX artifacts_blob ON artifacts (blob);
+CREATE INDEX jobs_blob ON jobs (blob);

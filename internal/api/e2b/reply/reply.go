@@ -90,7 +90,7 @@ func Fail(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error) {
 	if e.Code == http.StatusInternalServerError && r.Context().Err() == nil {
 		log.Error("a request failed", "method", r.Method, "path", r.URL.Path, "err", err)
 	}
-	if after := fault.RetryAfter(err); after > 0 {
+	if after := fault.Advice(err); after > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(after.Seconds())))
 	}
 	_ = JSON(w, e.Code, e)
