@@ -30,6 +30,9 @@ type Status struct {
 	// DiskFree and DiskSize are the bytes of the disk that its home is on.
 	DiskFree int64 `json:"disk_free"`
 	DiskSize int64 `json:"disk_size"`
+	// GPUs are those that it may give to sandboxes, and GPUsFree those of them that none has.
+	GPUs     int `json:"gpus"`
+	GPUsFree int `json:"gpus_free"`
 	// PreviewURL is that below whose host sandboxes' ports are.
 	PreviewURL string `json:"preview_url"`
 	// LocalCA, in PEM, verifies the server's TLS. It is empty if the operator has given a certificate.
@@ -44,7 +47,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	return Status{
 		s.Version, s.Arch, s.Url, s.Listen, int(s.Pid), s.LimitsEnforced, int(s.Sandboxes), int(s.MaxSandboxes),
-		int(s.Queued), int(s.Pooled), int(s.PoolSize), s.Warnings, s.DiskFree, s.DiskSize, s.PreviewUrl, s.LocalCa,
+		int(s.Queued), int(s.Pooled), int(s.PoolSize), s.Warnings, s.DiskFree, s.DiskSize, int(s.Gpus), int(s.GpusFree), s.PreviewUrl, s.LocalCa,
 	}, nil
 }
 

@@ -39,6 +39,7 @@ const (
 	OverQuota       Reason = "over_quota" // of a tenant or a key; ending something makes room
 	OverBudget      Reason = "over_budget"
 	Halted          Reason = "halted" // the kill switch is on
+	NoGPU           Reason = "no_gpu" // the server has none to give, or too few; one that is only taken is Busy
 	Internal        Reason = "internal"
 )
 

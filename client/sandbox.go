@@ -49,6 +49,7 @@ type Resources struct {
 	Memory    int64   `json:"memory_bytes"`
 	Disk      int64   `json:"disk_bytes"`
 	Processes int     `json:"processes"`
+	GPUs      int     `json:"gpus,omitempty"`
 }
 
 // A Sandbox is a handle on one, with what the server said of it when the
@@ -101,7 +102,7 @@ func (c *Client) sandbox(ctx context.Context, s *pb.Sandbox, err error) (*Sandbo
 	return &Sandbox{
 		ID: s.GetId(), Name: s.GetName(), State: word[State](s.GetState(), "STATE_"),
 		Cause: word[Cause](s.GetCause(), "CAUSE_"), CauseDetail: s.GetCauseDetail(), Template: s.GetTemplate(), Build: s.GetBuild(),
-		Resources: Resources{r.GetCpu(), r.GetMemoryBytes(), r.GetDiskBytes(), int(r.GetProcesses())},
+		Resources: Resources{r.GetCpu(), r.GetMemoryBytes(), r.GetDiskBytes(), int(r.GetProcesses()), int(r.GetGpus())},
 		Contract:  json.RawMessage(s.GetContract()), Labels: s.GetLabels(), LimitsEnforced: s.GetLimitsEnforced(), Pooled: s.GetPooled(),
 		CreatedAt: timeOf(s.GetCreatedAt()), Deadline: timeOf(s.GetDeadline()), EndedAt: timeOf(s.GetEndedAt()),
 		Since: timeOf(s.GetSince()), KeptUntil: timeOf(s.GetKeptUntil()), DiskQuota: Quota(s.GetDiskQuota()), Parent: s.GetParent(),
@@ -144,7 +145,7 @@ func (c *Client) Create(ctx context.Context, o CreateOptions) (*Sandbox, error) 
 	r := o.Resources
 	res, err := c.sandboxes.CreateSandbox(ctx, &pb.CreateSandboxRequest{
 		ContractName: o.ContractName, Contract: o.Contract, Template: o.Template, TimeBudget: duration(o.TimeBudget),
-		Resources: &pb.Resources{Cpu: r.CPU, MemoryBytes: r.Memory, DiskBytes: r.Disk, Processes: clamp(r.Processes)},
+		Resources: &pb.Resources{Cpu: r.CPU, MemoryBytes: r.Memory, DiskBytes: r.Disk, Processes: clamp(r.Processes), Gpus: clamp(r.GPUs)},
 		Name:      o.Name, GetOrCreate: o.GetOrCreate, Labels: o.Labels, Env: o.Env,
 		Timeout: duration(o.Timeout), IdempotencyKey: o.IdempotencyKey, Snapshot: o.Snapshot, FilesOnly: o.FilesOnly,
 	})

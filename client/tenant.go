@@ -10,23 +10,24 @@ import (
 
 // Holdings are what a tenant or a key holds at once. As a quota, a zero is no limit.
 type Holdings struct {
-	// Sandboxes counts those that are awake. CPU and Memory are the sums of their resources.
+	// Sandboxes counts those that are awake. CPU, Memory and GPUs are the sums of their resources.
 	Sandboxes int64   `json:"sandboxes"`
 	CPU       float64 `json:"cpu"`
 	Memory    int64   `json:"memory_bytes"`
+	GPUs      int64   `json:"gpus"`
 	// Storage has volumes and durable disks at their full size, and all else as it is saved.
 	Storage int64 `json:"storage_bytes"`
 }
 
 func holdingsOf(q *pb.Quota) Holdings {
-	return Holdings{q.GetSandboxes(), q.GetCpu(), q.GetMemoryBytes(), q.GetStorageBytes()}
+	return Holdings{q.GetSandboxes(), q.GetCpu(), q.GetMemoryBytes(), q.GetGpus(), q.GetStorageBytes()}
 }
 
 func (h *Holdings) message() *pb.Quota {
 	if h == nil {
 		return nil
 	}
-	return &pb.Quota{Sandboxes: h.Sandboxes, Cpu: h.CPU, MemoryBytes: h.Memory, StorageBytes: h.Storage}
+	return &pb.Quota{Sandboxes: h.Sandboxes, Cpu: h.CPU, MemoryBytes: h.Memory, Gpus: h.GPUs, StorageBytes: h.Storage}
 }
 
 // A Tenant owns sandboxes and all that goes with them. No other can see those.

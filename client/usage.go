@@ -18,6 +18,7 @@ const (
 	MeterCPUActive      Meter = "cpu_active"      // vcpu_second
 	MeterCPUProvisioned Meter = "cpu_provisioned" // vcpu_second
 	MeterMemory         Meter = "memory"          // gib_second
+	MeterGPU            Meter = "gpu"             // gpu_second
 	MeterDisk           Meter = "disk"            // gib_second
 	MeterSnapshots      Meter = "snapshots"       // gib_second
 	MeterVolumes        Meter = "volumes"         // gib_second

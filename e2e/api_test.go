@@ -181,7 +181,7 @@ func TestBadCreatesLeaveNothing(t *testing.T) {
 		{client.CreateOptions{Template: "nope"}, client.NotFound, []string{`no template "nope"`, "template ls"}},
 		{client.CreateOptions{Template: "../base"}, client.Invalid, nil},
 		{client.CreateOptions{Contract: "version: 1\nresources:\n  memroy: 1GiB\n"}, client.Invalid, []string{":3:3:", "memroy", "memory"}},
-		{client.CreateOptions{Contract: "resources: {gpus: 1}"}, client.Unsupported, []string{"gpus"}},
+		{client.CreateOptions{Contract: "resources: {gpus: 1}"}, client.NoGPU, []string{"--gpus"}},
 		{client.CreateOptions{Contract: "isolation: vm"}, client.Unsupported, []string{"vm"}},
 		{client.CreateOptions{Resources: client.Resources{CPU: -1}}, client.Invalid, []string{"cpu"}},
 		{client.CreateOptions{Resources: client.Resources{Memory: 4 << 40}}, client.Unsupported, []string{"ask for less"}},

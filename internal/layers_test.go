@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/node"},
 	{
 		"internal/keeper", "internal/cgroup", "internal/driver", "internal/gateway", "internal/guestclient", "internal/guest",
-		"internal/disk", "internal/steward", "internal/capture", "internal/engine",
+		"internal/disk", "internal/steward", "internal/capture", "internal/engine", "internal/gpu",
 	},
 	{"client", "internal/mcp", "internal/sshd", "internal/pilot", "internal/handoff", "internal/agent", "internal/workspace", "internal/harbor", "internal/results"},
 	{

@@ -29,6 +29,7 @@ func main() {
 	flag.IntVar(&o.Processes, "processes", 0, "the most processes and threads that commands may have")
 	flag.BoolVar(&o.Durable, "durable", false, "keep all changes on the durable disk")
 	flag.BoolVar(&o.Reused, "reused", false, "the disk has been booted from before")
+	flag.BoolVar(&o.GPU, "gpu", false, "let commands find the NVIDIA driver that is mounted")
 	flag.Parse()
 	o.Mounts = flag.Args()
 	// Booting rewrites /etc/hosts and mounts file systems: never on a real machine.

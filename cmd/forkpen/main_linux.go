@@ -138,6 +138,8 @@ func doctor() *cobra.Command {
 		var config server.Config
 		if config.Flags(); config.Complete("") != nil {
 			findings = append(findings, server.Finding{Check: "settings", Detail: "the server would not start with them; `forkpen serve --check` says why"})
+		} else {
+			findings = append(findings, config.ExamineGPUs()...)
 		}
 		var lines []string
 		var status cli.Status

@@ -36,6 +36,9 @@ func (a *app) status() *cobra.Command {
 func (a *app) describe(s client.Status) string {
 	text := fmt.Sprintf("forkpen %s, process %d, at %s\n%d of at most %d sandboxes; %d creates wait, and %d guests are warm; %s of disk is free",
 		plain.Text(s.Version), s.PID, plain.Text(cmp.Or(a.target.URL, s.URL)), s.Sandboxes, s.MaxSandboxes, s.Queued, s.Pooled, size(s.DiskFree))
+	if s.GPUs > 0 {
+		text += fmt.Sprintf("\nGPUs: %d of %d free", s.GPUsFree, s.GPUs)
+	}
 	if !s.LimitsEnforced {
 		text += "\nwarning: CPU and memory limits are not enforced"
 	}

@@ -27,6 +27,7 @@ func newContractFlags(cmd *cobra.Command) *contractFlags {
 	f.Var(sizeFlag(&r.Memory), "memory", "limit memory to this `size` (default 1GiB)")
 	f.Var(sizeFlag(&r.Disk), "disk", "limit written files to this `size` (default 5GiB)")
 	f.IntVar(&r.Processes, "processes", 0, "limit processes and threads to this `number` (default 1024)")
+	f.Var(unit[contract.Count]{&r.GPUs, contract.ParseGPUs}, "gpus", "give it this `number` of the server's NVIDIA GPUs, which may be 0")
 	f.Var(durationFlag(&s.override.Budget.Time), "time", timeBudgetHelp)
 	f.StringArrayVar(&s.allow, "allow", nil, "let it reach what this `rule` names: a preset such as pip, a host, or HOST:PORT; see forkpen net allow --help")
 	f.StringArrayVar(&s.deny, "deny", nil, "keep it from what this `rule` names, whatever else allows it")

@@ -77,6 +77,7 @@ func newTermsFlags(cmd *cobra.Command) *termsFlags {
 	f.Var(limit(&t.quota.Sandboxes, parseCount), "max-sandboxes", "let it have this `number` of sandboxes awake at once")
 	f.Var(limit(&t.quota.CPU, parseCores), "max-cpu", "let those have this `number` of cores in all")
 	f.Var(limit(&t.quota.Memory, parseBytes), "max-memory", "let those have memory of this `size` in all")
+	f.Var(limit(&t.quota.GPUs, parseCount), "max-gpus", "let those have this `number` of GPUs in all")
 	f.Var(limit(&t.quota.Storage, parseBytes), "max-storage", "let it store this `size`")
 	_ = cmd.MarkFlagFilename("ceiling", "yaml", "yml", "json")
 	return t
@@ -102,6 +103,7 @@ func (t *termsFlags) over(q client.Holdings) client.Holdings {
 	for name, set := range map[string]func(){
 		"max-sandboxes": func() { q.Sandboxes = t.quota.Sandboxes }, "max-cpu": func() { q.CPU = t.quota.CPU },
 		"max-memory": func() { q.Memory = t.quota.Memory }, "max-storage": func() { q.Storage = t.quota.Storage },
+		"max-gpus": func() { q.GPUs = t.quota.GPUs },
 	} {
 		if t.cmd.Flags().Changed(name) {
 			set()
@@ -127,5 +129,9 @@ func describeHoldings(held, quota client.Holdings) []any {
 
 func describeTerms(held, quota client.Holdings, ceiling []byte) []any {
 	h := describeHoldings(held, quota)
-	return []any{"sandboxes", h[0], "cpu", h[1], "memory", h[2], "storage", h[3], "ceiling", string(ceiling)}
+	terms := []any{"sandboxes", h[0], "cpu", h[1], "memory", h[2], "storage", h[3]}
+	if held.GPUs+quota.GPUs > 0 {
+		terms = append(terms, "gpus", of(held.GPUs, quota.GPUs, count))
+	}
+	return append(terms, "ceiling", string(ceiling))
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // A ceiling is a contract that others must stay under. As in any contract, what
-// it does not grant is not there: network, pushes, secrets, mounts and public ports. An
+// it does not grant is not there: network, pushes, secrets, mounts, GPUs and public ports. An
 // amount that it does not give is not limited. Its evidence is a floor.
 
 // Any stands, in a ceiling, for every secret or volume.
@@ -85,6 +85,7 @@ var amounts = []amount{
 	amountAt("resources.memory", func(c *Contract) *Size { return &c.Resources.Memory }),
 	amountAt("resources.disk", func(c *Contract) *Size { return &c.Resources.Disk }),
 	amountAt("resources.processes", func(c *Contract) *int { return &c.Resources.Processes }),
+	gpuGrant,
 	amountAt("state.keep", func(c *Contract) *Duration { return &c.State.Keep }),
 	amountAt("network.limits.connections", func(c *Contract) *int { return &c.Network.Limits.Connections }),
 	amountAt("network.limits.connection_rate", func(c *Contract) *int { return &c.Network.Limits.ConnectionRate }),

@@ -53,6 +53,9 @@ func Compare(before, after Contract) Difference {
 				d.widen(Change{e.Key, e.Limit, "the template's own"})
 			}
 		}
+		if had := before.Resources.GPUs; had != 0 && after.Resources.GPUs == 0 {
+			d.widen(Change{"resources.gpus", had.String(), "the template's own"})
+		}
 	}
 	return d
 }

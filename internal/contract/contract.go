@@ -46,6 +46,7 @@ type Resources struct {
 	Memory    Size    `json:"memory,omitzero"`
 	Disk      Size    `json:"disk,omitzero"`
 	Processes int     `json:"processes,omitzero"` // threads count too
+	GPUs      Count   `json:"gpus,omitzero"`
 }
 
 // CPUMillis returns CPU in thousandths of a core.
@@ -69,9 +70,14 @@ const (
 // WithDefaults fills in what c does not give. There is no default time budget,
 // and only a workspace sleeps when idle unless told to.
 func (c Contract) WithDefaults() Contract {
-	onTimeout := Delete
+	onTimeout, sleep := Delete, Pause
+	if c.Resources.GPUs == None {
+		c.Resources.GPUs = 0 // so that equal resources compare so
+	} else if c.HasGPUs() {
+		sleep = Stop
+	}
 	if c.Durable() {
-		onTimeout = Pause
+		onTimeout = sleep
 	}
 	c = Contract{
 		Version:   Version,
@@ -83,7 +89,7 @@ func (c Contract) WithDefaults() Contract {
 	}.Override(c)
 	c.Network = c.Network.WithDefaults()
 	if idle := &c.State.Idle; c.Durable() || *idle != (Idle{}) {
-		*idle = Idle{cmp.Or(idle.After, Duration(10*time.Minute)), cmp.Or(idle.Then, Pause)}
+		*idle = Idle{cmp.Or(idle.After, Duration(10*time.Minute)), cmp.Or(idle.Then, sleep)}
 	}
 	return c
 }
@@ -103,6 +109,7 @@ func (c Contract) Override(o Contract) Contract {
 			Memory:    cmp.Or(o.Resources.Memory, c.Resources.Memory),
 			Disk:      cmp.Or(o.Resources.Disk, c.Resources.Disk),
 			Processes: cmp.Or(o.Resources.Processes, c.Resources.Processes),
+			GPUs:      cmp.Or(o.Resources.GPUs, c.Resources.GPUs),
 		},
 		Ingress: Ingress{cmp.Or(o.Ingress.Access, c.Ingress.Access), cmp.Or(o.Ingress.Host, c.Ingress.Host), given(o.Ingress.HTTPSPorts, c.Ingress.HTTPSPorts)},
 		State:   c.State.override(o.State), Mounts: given(o.Mounts, c.Mounts), Services: given(o.Services, c.Services),

@@ -47,7 +47,7 @@ func allKeys() []key {
 		value("resources.memory", func(c *Contract) *Size { return &c.Resources.Memory }, readSize, between(64*MiB, 4*TiB), "mem", "ram"),
 		value("resources.disk", func(c *Contract) *Size { return &c.Resources.Disk }, readSize, between(16*MiB, 64*TiB), "storage"),
 		value("resources.processes", func(c *Contract) *int { return &c.Resources.Processes }, readWhole, between(16, 32768), "pids", "threads"),
-		unenforced("resources.gpus"),
+		value("resources.gpus", func(c *Contract) *Count { return &c.Resources.GPUs }, readCount, checkGPUs, "gpu", "accelerators"),
 
 		section("state"),
 		value("state.disk", func(c *Contract) *string { return &c.State.Disk }, readText, oneOf(Scratch, Durable), "durable", "persistent"),
@@ -263,11 +263,6 @@ func (k *key) validate(c Contract) (err error) {
 	return nil
 }
 
-// unenforced makes a key that belongs to the format, and is refused.
-func unenforced(path string) key { return key{path: path} }
-
-func (k *key) enforced() bool { return k.section || k.read != nil }
-
 // split returns the path of the section that holds k, and k's name in it.
 func (k *key) split() (section, name string) {
 	dot := strings.LastIndexByte(k.path, '.')
@@ -283,11 +278,11 @@ func findKey(section, name string) *key {
 	return nil
 }
 
-// keysIn lists the enforced keys of a section, for a message.
+// keysIn lists the keys of a section, for a message.
 func keysIn(section string) string {
 	var names []string
 	for i := range keys {
-		if s, name := keys[i].split(); s == section && keys[i].enforced() {
+		if s, name := keys[i].split(); s == section {
 			names = append(names, name)
 		}
 	}

@@ -89,8 +89,6 @@ func (c *Contract) readList(k *key, n *node) error {
 
 func (c *Contract) readMember(k *key, m member) (err error) {
 	switch {
-	case !k.enforced():
-		return fault.Unsupported.Errorf("%v: this version of forkpen cannot enforce %q; remove it", m.at, k.path)
 	case k.add != nil:
 		return c.readList(k, m.value)
 	case m.value.kind == kindNull && k.section:

@@ -189,7 +189,9 @@ var invalidContracts = []struct{ text, want string }{
 	{"resources.memory: 1GiB", `did you mean "memory" under resources?`},
 	{"budget:\n  name: a", `did you mean "name" at the top level?`},
 	{"budget: {cpu-time: 1m}", `did you mean "cpu_time"?`},
-	{"resources: {gpuz: 1}", `did you mean "gpus"? This version of forkpen cannot enforce it`},
+	{"resources: {gpuz: 1}", `did you mean "gpus"?`},
+	{"resources: {gpus: 65}", "use 0 to 64"},
+	{"resources: {gpus: 0.5}", "needs a whole number"},
 	{"budget: {forks: -1}", "-1 is out of range"},
 	{"budget: {cost: 2 euros}", "write US dollars"},
 	{"budget: {cost: 0}", "out of range"},
@@ -214,7 +216,7 @@ var invalidContracts = []struct{ text, want string }{
 	{"name: ~\nversion: 1", "name has no value"},
 	{`{"resources":{"cpu":null}}`, "resources.cpu has no value"},
 	{"resources:\ncpu: 1", "1:1: resources is empty; indent its keys"},
-	{"resources:\n  cpu:2", `2:3: resources must hold "key: value" pairs (cpu, memory, disk, processes), not "cpu:2"`},
+	{"resources:\n  cpu:2", `2:3: resources must hold "key: value" pairs (cpu, memory, disk, processes, gpus), not "cpu:2"`},
 
 	{"version: 2", "1:10: version: 2 is not a known version"},
 	{"version: 0", "not a known version"},
@@ -283,12 +285,6 @@ func TestParseNamesTheFile(t *testing.T) {
 }
 
 func TestParseRefusesWhatIsNotEnforced(t *testing.T) {
-	for _, value := range []string{"", "{}", "1", "[{host: a}]"} {
-		for _, path := range strings.Fields("resources.gpus") {
-			_, err := Parse("c.yaml", []byte(strings.Replace(path, ".", ":\n  ", 1)+": "+value))
-			wantError(t, err, fault.Unsupported, `c.yaml:2:3: this version of forkpen cannot enforce "`+path+`"; remove it`)
-		}
-	}
 	_, err := Parse("", []byte("isolation: vm"))
 	wantError(t, err, fault.Unsupported, `1:12: isolation: this version of forkpen cannot enforce "vm"`)
 }

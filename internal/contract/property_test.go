@@ -40,6 +40,7 @@ func drawContract(t *rapid.T) Contract {
 			Memory:    Size(maybe(t, "memory", rapid.Int64Range(64<<20, 4<<40))),
 			Disk:      Size(maybe(t, "disk", rapid.Int64Range(16, 64<<20))) * MiB,
 			Processes: maybe(t, "processes", rapid.IntRange(16, 32768)),
+			GPUs:      Count(maybe(t, "gpus", rapid.IntRange(int(None), 64))),
 		},
 		Budget: Budget{
 			Time:  Duration(maybe(t, "time", rapid.Int64Range(int64(time.Second), int64(365*day)))),

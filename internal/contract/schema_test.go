@@ -64,11 +64,10 @@ func TestSchemaDescribesEveryKey(t *testing.T) {
 	found := map[string]*jsonschema.Schema{}
 	schemaKeys(t, compileSchema(t), "", found)
 	for _, k := range keys {
-		if s := found[k.path]; k.enforced() && (s == nil || s.Description == "") {
+		if s := found[k.path]; s == nil || s.Description == "" {
 			t.Errorf("schema.json does not describe %s", k.path)
-		} else if k.enforced() {
-			delete(found, k.path)
 		}
+		delete(found, k.path)
 	}
 	if len(found) > 0 {
 		t.Errorf("schema.json has keys that Parse refuses: %v", slices.Sorted(maps.Keys(found)))
@@ -174,7 +173,7 @@ func TestSchemaAcceptsWhatTheParserDoes(t *testing.T) {
 func TestSchemaRefusesCommonMistakes(t *testing.T) {
 	schema := compileSchema(t)
 	for _, text := range []string{
-		"templte: base", "memory: 1GiB", "- name: a", "functions: {}", "resources: {gpus: 1}", "template: Base", "resources: {memory: 512m}", "resources: {cpu: '2'}",
+		"templte: base", "memory: 1GiB", "- name: a", "functions: {}", "resources: {gpus: 0.5}", "template: Base", "resources: {memory: 512m}", "resources: {cpu: '2'}",
 		"budget: {time: 10 minutes}", "budget: {cost: 2 euros}", fmt.Sprint("budget: {forks: ", math.MaxInt32, "}"), "evidence: {artifacts: [out/*]}", "evidence: {artifacts: []}",
 		"network: {allow: pip}", "network: {allow: [{ports: 80}]}", "network: {allow: [{preset: pip, host: a.test}]}", "network: {allow: [{preset: pip, ports: 80}]}",
 		"network: {deny: [{host: a.test, approval: required}]}", "network: {allow: [{host: a.test, paths: [v1]}]}", "network: {allow: [{host: a.test, methods: '*'}]}",

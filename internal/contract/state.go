@@ -148,7 +148,7 @@ func checkLastMount(mounts []Mount) error {
 		return nil
 	case (m.Volume == "") == (m.Host == "") || m.Path == "":
 		return fault.Invalid.Errorf("each needs a path, and either a volume or a host folder")
-	case path.Clean(m.Path) == "/" || slices.ContainsFunc(strings.Fields("/proc /sys /dev /.forkpen /.disk"), func(dir string) bool { return within(m.Path, dir) }):
+	case path.Clean(m.Path) == "/" || slices.ContainsFunc(strings.Fields("/proc /sys /dev /.forkpen /.disk /.nvidia"), func(dir string) bool { return within(m.Path, dir) }):
 		return fault.Invalid.Errorf("%s is the sandbox's own; mount it at another path", quote(m.Path))
 	}
 	for _, other := range mounts[:len(mounts)-1] {

@@ -19,7 +19,7 @@ func unknownKey(section, name string) string {
 	if !ok {
 		k, _ = nearestKey(section, name, func(k *key) bool {
 			s, _ := k.split()
-			return s == section && k.enforced()
+			return s == section
 		})
 		_, nearest := k.split()
 		return fmt.Sprintf("%s; the nearest is %q (valid here: %s)", message, nearest, keysIn(section))
@@ -33,9 +33,6 @@ func unknownKey(section, name string) string {
 		message += " at the top level"
 	default:
 		message += " under " + home
-	}
-	if !k.enforced() {
-		return message + "? This version of forkpen cannot enforce it; remove it"
 	}
 	return message + "?"
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/forkpen/forkpen/internal/contract"
+	"github.com/forkpen/forkpen/internal/gpu"
 )
 
 // A Driver boots guests, which outlive the process that booted them. It is
@@ -111,6 +112,8 @@ type Spec struct {
 	// place of a scratch disk. Its contents are the driver's own.
 	DurableDisk string
 	Mounts      []Mount
+	// GPUs, if set, are the guest's to use. Its memory must then never be saved.
+	GPUs *gpu.Set
 	// From, if set, is what to start from. For memory, all the rest must be as it was.
 	From *Saved
 	// Reused says that the guest's files have been booted from before.

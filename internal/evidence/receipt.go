@@ -175,10 +175,14 @@ func limitsOf(sb store.Sandbox) receipt.Limits {
 	if sb.Quota != "" {
 		disk = sb.Quota + " quota"
 	}
-	return receipt.Limits{
+	limits := receipt.Limits{
 		"cpu": {Value: fmt.Sprint(r.CPU), By: cgroup}, "memory": {Value: r.Memory.String(), By: cgroup},
 		"disk": {Value: r.Disk.String(), By: disk}, "processes": {Value: fmt.Sprint(r.Processes), By: sb.Contract.Isolation},
 	}
+	if sb.Contract.HasGPUs() {
+		limits["gpus"] = receipt.Limit{Value: r.GPUs.String(), By: sb.Contract.Isolation}
+	}
+	return limits
 }
 
 const maxHosts = 100

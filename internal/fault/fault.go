@@ -50,6 +50,9 @@ const (
 	OverBudget Class = "over_budget"
 	Halted     Class = "halted"
 
+	// The machine has no GPU to give, or fewer than were asked for, however long one waits.
+	NoGPU Class = "no_gpu"
+
 	// An idempotency key came back with another request.
 	KeyReused Class = "key_reused"
 )

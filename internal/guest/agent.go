@@ -36,6 +36,7 @@ type agent struct {
 	watchers watchers
 	services services
 	reused   bool
+	gpu      bool
 	trust    trust
 	edited   sync.Map // by path, the edits that Bind has made
 	toTrust  atomic.Pointer[string]
@@ -53,6 +54,8 @@ type Options struct {
 	Mounts  []string
 	// Reused says that the disk has a sandbox's files already.
 	Reused bool
+	// GPU says that a driver is mounted at wire.GPUMount.
+	GPU bool
 }
 
 // Run boots the guest and serves the host. It returns only if it cannot.
@@ -61,7 +64,7 @@ func Run(o Options) error {
 	if err != nil {
 		return err
 	}
-	a := &agent{commands: newCommands(cgroup), reused: o.Reused, conns: map[*net.TCPConn]struct{}{}}
+	a := &agent{commands: newCommands(cgroup), reused: o.Reused, gpu: o.GPU, conns: map[*net.TCPConn]struct{}{}}
 	a.defaults.Store(&defaults{Bind: &pb.Bind{}})
 	shieldFromSignals(&a.commands.mu)
 

@@ -60,6 +60,7 @@ func (a *agent) publishEnvironment(own map[string]string) {
 	env := map[string]string{}
 	maps.Copy(env, a.trust.variables())
 	maps.Copy(env, own)
+	a.findDriver(env)
 	const draft = wire.EnvironmentFile + ".new"
 	if os.RemoveAll(draft) == nil && os.WriteFile(draft, []byte(strings.Join(append(flatten(env), ""), "\x00")), 0o644) == nil {
 		_ = syscall.Rename(draft, wire.EnvironmentFile)

@@ -106,6 +106,7 @@ func (a *agent) environment(u user, req *pb.Start) map[string]string {
 	maps.Copy(env, req.BaseEnv)
 	maps.Copy(env, a.defaults.Load().Env)
 	maps.Copy(env, req.Env)
+	a.findDriver(env)
 	if profileResetsPath() {
 		env[pathVariable] = env["PATH"]
 	}

@@ -94,7 +94,7 @@ func (j *job) blame(ctx context.Context, err error, own cause) (failure, error) 
 		return own.errorf("%s", err), nil
 	case class == fault.Halted || class == fault.OverBudget || class == fault.OverQuota || class == fault.DiskFull:
 		return known, err
-	case class == fault.Denied || class == fault.Invalid || class == fault.Unsupported || class == fault.TooLarge:
+	case class == fault.Denied || class == fault.Invalid || class == fault.Unsupported || class == fault.NoGPU || class == fault.TooLarge:
 		return refused.errorf("%s", err), nil
 	case class == fault.Internal:
 		j.Log.Error("run a trial", "job", j.ID, "err", err)

@@ -259,7 +259,7 @@ func blameBuild(err error, output string) error {
 	if ended, ok := errors.AsType[*sandbox.EndedError](err); ok {
 		return ended
 	}
-	own := []fault.Class{fault.Invalid, fault.NotFound, fault.TooLarge, fault.Unsupported, fault.Unauthenticated, fault.UnknownUser}
+	own := []fault.Class{fault.Invalid, fault.NotFound, fault.TooLarge, fault.Unsupported, fault.NoGPU, fault.Unauthenticated, fault.UnknownUser}
 	if err != nil && slices.Contains(own, fault.ClassOf(err)) {
 		return badEnvironment.errorf("%s%s", err, output)
 	}

@@ -85,7 +85,7 @@ func wayOut(err error) string {
 	switch e.Reason {
 	case client.SandboxEnded:
 		return " This session gets no other sandbox. Tell the user, who can connect again for a new one."
-	case client.Denied, client.Unauthenticated, client.OverQuota, client.OverBudget, client.Halted, client.Unsupported:
+	case client.Denied, client.Unauthenticated, client.OverQuota, client.OverBudget, client.Halted, client.Unsupported, client.NoGPU:
 		return " No tool can change that: tell the user."
 	case client.Busy, client.Unavailable, client.Building, client.Asleep:
 		return " Try again, and tell the user if it goes on."

@@ -17,6 +17,7 @@ import (
 	"github.com/forkpen/forkpen/internal/disk"
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/gateway/egress"
+	"github.com/forkpen/forkpen/internal/gpu"
 	"github.com/forkpen/forkpen/internal/hostfs"
 	"github.com/forkpen/forkpen/internal/wire"
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
@@ -42,6 +43,9 @@ type Config struct {
 	Cgroup *cgroup.Group
 	Log    *slog.Logger
 
+	// FindGPUs is nil unless the operator has turned them on.
+	FindGPUs GPUFinder
+
 	// MaxSandboxes is by default what the machine's memory allows.
 	MaxSandboxes int
 	// MaxQueue is how many creates may wait for room, each for QueueTimeout.
@@ -59,6 +63,7 @@ type Config struct {
 type Local struct {
 	Config
 	room     *room
+	gpus     *gpus
 	pools    *pools
 	spool    *spool
 	boots    *semaphore.Weighted
@@ -96,6 +101,7 @@ func runOf(ref *pb.Ref) run { return run{ref.GetSandbox(), ref.GetEpoch()} }
 type sandbox struct {
 	claim   *pb.Claim
 	trace   *trace // nil unless the claim asks for one
+	gpus    *gpu.Set
 	abort   context.CancelFunc
 	started chan struct{} // closed once the next four are set
 	guest   *guest
@@ -163,6 +169,7 @@ func Open(ctx context.Context, config Config) (_ *Local, err error) {
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.pools, n.traffic.wake, n.serving = newPools(n), make(chan struct{}, 1), make(chan struct{})
+	n.gpus = newGPUs(config, n.gpusOfLeftovers)
 	if err := n.recover(ctx); err != nil {
 		n.Close()
 		return nil, err
@@ -300,7 +307,7 @@ func (n *Local) List(context.Context) ([]*pb.Run, error) {
 // Status implements Node.
 func (n *Local) Status(context.Context) (*pb.Status, error) {
 	free, size, _ := hostfs.Space(n.Dir)
-	return &pb.Status{
+	return n.gpus.describe(&pb.Status{
 		Node:           n.spool.node(),
 		Runtime:        n.Driver.Version(),
 		LimitsEnforced: n.Cgroup != nil,
@@ -314,5 +321,5 @@ func (n *Local) Status(context.Context) (*pb.Status, error) {
 		MemoryFree:     n.room.freeMemory(),
 		DiskFree:       free,
 		DiskSize:       size,
-	}, nil
+	}), nil
 }

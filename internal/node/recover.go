@@ -127,6 +127,7 @@ func (n *Local) adopt(ctx context.Context, id string) (bool, error) {
 	for _, disk := range disksOf(&claim, false) {
 		s.release = append(s.release, n.disks.Adopt(disk))
 	}
+	s.release = append(s.release, n.gpus.adopt(&claim))
 	close(s.started)
 	n.mu.Lock()
 	n.sandboxes[runOf(claim.Ref)] = s

@@ -125,6 +125,9 @@ func (n *Local) save(ctx context.Context, s *sandbox, req *pb.SaveRequest) (m ca
 	ctx, done := telemetry.Begin(ctx, "guest_save")
 	defer done(&err)
 	g, copyDisk := s.guest, s.claim.Disk != "" && !req.Sleep
+	if req.Memory && g.shape.Gpus > 0 {
+		return m, errGPUMemory
+	}
 	if err := n.room.checkDisk(); err != nil {
 		return m, err
 	}

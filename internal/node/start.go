@@ -55,6 +55,9 @@ func (n *Local) start(ctx context.Context, s *sandbox, req *pb.StartRequest) (er
 	if _, can := n.Driver.(driver.Tracer); req.Trace && !can {
 		return fault.Unsupported.Errorf("this machine's isolation cannot record what a sandbox executes; take evidence.executions out of the contract")
 	}
+	if err := n.takeGPUs(ctx, s, req); err != nil {
+		return err
+	}
 	var place func()
 	if req.Replaces {
 		place = n.room.occupy()
@@ -64,7 +67,7 @@ func (n *Local) start(ctx context.Context, s *sandbox, req *pb.StartRequest) (er
 	s.release = append(s.release, place)
 
 	// What a guest has mounted, and what it was restored from, cannot be bound afterwards.
-	if req.Disk == "" && (req.Capture == "" || req.Shared) && len(req.Mounts) == 0 && !req.Alone {
+	if req.Disk == "" && (req.Capture == "" || req.Shared) && len(req.Mounts) == 0 && !req.Alone && s.gpus == nil {
 		if s.guest, s.reply.Pooled = n.pools.take(ctx, req); s.guest != nil {
 			// A guest may have died as it waited. That is no reason to fail.
 			if err = n.claim(ctx, s, req); !errors.Is(err, guestclient.ErrBroken) {
@@ -116,6 +119,9 @@ func (n *Local) bootFor(ctx context.Context, s *sandbox, req *pb.StartRequest, u
 	id, spec := ident.New(), n.specOf(req.Shape)
 	if spec.Urgent = urgent; req.Trace {
 		spec.Trace = n.tracePath(id)
+	}
+	if s != nil {
+		spec.GPUs = s.gpus
 	}
 	spec.Reused = req.Capture != "" || req.Disk != "" && !req.NewDisk
 	var from *capture.Reader

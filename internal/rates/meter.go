@@ -10,6 +10,7 @@ const (
 	CPUActive      Meter = "cpu_active"      // what their cgroups counted
 	CPUProvisioned Meter = "cpu_provisioned" // resources.cpu, while awake
 	Memory         Meter = "memory"          // resources.memory, while awake
+	GPU            Meter = "gpu"             // resources.gpus, while awake
 	Disk           Meter = "disk"            // resources.disk, while awake, and for a workspace while asleep too
 	Snapshots      Meter = "snapshots"       // snapshots, and what is saved of sleepers, as if they shared nothing
 	Volumes        Meter = "volumes"         // at their full size
@@ -19,7 +20,7 @@ const (
 )
 
 // Meters lists them in the order in which they are shown.
-var Meters = []Meter{Running, CPUActive, CPUProvisioned, Memory, Disk, Snapshots, Volumes, Egress, Creations, Runs}
+var Meters = []Meter{Running, CPUActive, CPUProvisioned, Memory, GPU, Disk, Snapshots, Volumes, Egress, Creations, Runs}
 
 // Unit returns what a meter's quantity is in.
 func (m Meter) Unit() string {
@@ -28,6 +29,8 @@ func (m Meter) Unit() string {
 		return "second"
 	case CPUActive, CPUProvisioned:
 		return "vcpu_second"
+	case GPU:
+		return "gpu_second"
 	case Egress:
 		return "byte"
 	case Creations, Runs:

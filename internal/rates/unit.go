@@ -20,6 +20,7 @@ var scales = map[string][][]scale{
 	"second":      {times},
 	"vcpu_second": {{{"vCPU", 1}, {"core", 2}}, times},
 	"gib_second":  {{{"GiB", 1}, {"GB", gb / gib}}, times},
+	"gpu_second":  {{{"GPU", 1}}, times},
 	"byte":        {{{"GiB", gib}, {"GB", gb}}},
 	"count":       {{{"creation", 1}, {"thousand", 1e3}, {"million", 1e6}}},
 }

@@ -28,7 +28,7 @@ func (s *Service) checkMeters(c contract.Contract, layers tenant.Layers) error {
 	if needs && !s.limited {
 		return fault.Unsupported.Errorf("a budget of CPU time or of cost needs a cgroup to count in, and this server has none; remove it, or see `forkpen doctor`")
 	}
-	return nil
+	return s.checkGPUPrice(c, layers)
 }
 
 func checkForks(h store.Holdings, family string, budget contract.Count, more int) error {

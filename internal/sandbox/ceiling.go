@@ -48,7 +48,7 @@ func (s *Service) bindChange(ctx context.Context, sb *store.Sandbox, lenient []s
 		return err
 	}
 	conform(sb, layers)
-	return first(sb.Contract.Validate(), s.checkMeters(sb.Contract, layers))
+	return first(sb.Contract.Validate(), s.checkMeters(sb.Contract, layers), sb.Contract.CheckGPUs())
 }
 
 // admitAgain is for a sandbox that is about to get a new guest. It narrows its contract, and returns what holds it to its quotas.
@@ -145,6 +145,7 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 	if int64(c.Resources.Memory) > status.Memory {
 		problems = append(problems, fmt.Errorf("resources.memory is %s, and this machine has %d MiB for all its sandboxes; ask for less", c.Resources.Memory, status.Memory>>20))
 	}
+	problems = append(problems, c.CheckGPUs(), node.CheckGPUs(status, int64(c.Resources.GPUs.Int())))
 	for _, m := range c.Mounts {
 		if m.Volume != "" {
 			_, err = s.volumes.Get(ctx, p, m.Volume)

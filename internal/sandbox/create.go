@@ -239,7 +239,7 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 	ctx, done := telemetry.Begin(ctx, "create")
 	defer done(&err)
 	if from.contract.Network, err = s.acceptNetwork(p.Tenant, from.contract.Network); err == nil {
-		err = first(s.secrets.Check(ctx, p, from.contract), s.checkMeters(from.contract, from.layers))
+		err = first(s.secrets.Check(ctx, p, from.contract), s.checkMeters(from.contract, from.layers), from.contract.CheckGPUs())
 	}
 	if err != nil {
 		return store.Sandbox{}, err

@@ -41,6 +41,9 @@ func (s *Service) sleep(ctx context.Context, sb store.Sandbox, actor, why string
 		if changed = sb.State == store.Running || sb.State == store.Paused && !o.Memory; !changed {
 			return sb, nil
 		}
+		if o.Memory && sb.Contract.HasGPUs() {
+			return sb, errNoPause(sb)
+		}
 		if sb.State == store.Paused {
 			return s.dropMemory(ctx, sb, actor)
 		}

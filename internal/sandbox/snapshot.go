@@ -99,6 +99,9 @@ func (s *Service) capture(ctx context.Context, sb store.Sandbox, actor string, m
 	if blob.IsLent(sb.Image) {
 		return sb, snap, fault.Conflict.Errorf("sandbox %s runs a step of a build, and cannot be saved; wait for the template", sb.ID)
 	}
+	if memory && sb.Contract.HasGPUs() {
+		return sb, snap, errNoMemory(sb)
+	}
 	for {
 		if sb, err = s.awake(ctx, sb, actor); err != nil {
 			return sb, snap, err

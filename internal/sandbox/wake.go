@@ -41,6 +41,9 @@ func (s *Service) Wake(ctx context.Context, p tenant.Principal, idOrName string,
 	if err = first(checkTimeout(o.Timeout), err); err != nil {
 		return sb, false, err
 	}
+	if o.OnTimeout == contract.Pause && sb.Contract.HasGPUs() {
+		return sb, false, errNoPause(sb)
+	}
 	sb, err = s.whenSettled(ctx, sb, func(sb store.Sandbox) (store.Sandbox, error) {
 		if changed = asleep(sb); !changed {
 			s.touch(ctx, sb)

@@ -128,6 +128,10 @@ func (s *Service) Warm(ctx context.Context, b store.Build, r contract.Resources,
 		return c, err
 	}
 
+	if sb.Contract.HasGPUs() {
+		fmt.Fprintln(output, noWarmMemory)
+		return sb.Contract, nil
+	}
 	_, snap, err := s.capture(ctx, sb, b.Actor, true, false)
 	if err != nil {
 		return c, err
@@ -161,6 +165,9 @@ func (s *Service) WarmUp(ctx context.Context, b store.Build) error {
 // warmFor returns the capture of a build's memory, and makes it if need be: after
 // an upgrade, on another node, or for other resources. With none, a sandbox starts cold.
 func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resources) (string, error) {
+	if r.GPUs > 0 {
+		return "", nil
+	}
 	find := func() (string, error) {
 		w, err := s.store.Warm(ctx, b.ID, s.nodeID, r)
 		if errors.Is(err, store.ErrNotFound) || err == nil && w.Runtime != s.runtime {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/dialer"
+	"github.com/forkpen/forkpen/internal/gpu"
 	"github.com/forkpen/forkpen/internal/home"
 	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/preset"
@@ -44,6 +45,8 @@ type Config struct {
 	NameServer, UpstreamProxy, SecretKey string
 	Domain, TLSCert, TLSKey              string
 	ACME, ACMEEmail, ACMEDNSHook         string
+
+	gpus gpu.Config
 
 	Ceiling, RateCard string
 	ceiling           *contract.Contract
@@ -105,6 +108,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	f.StringVar(&c.LogFormat, "log-format", "text", "the `format` of the log: text or json")
 	f.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "send traces to the OpenTelemetry collector at this `URL`, such as http://localhost:4318")
+	c.gpuFlags(f)
 	f.BoolVar(&c.AnyPort, "any-port", false, "")
 	_ = f.MarkHidden("any-port")
 	c.flags = f
@@ -113,7 +117,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 
 // check finds all that is wrong with the settings, short of using the home or the network.
 func (c *Config) check() error {
-	return cmp.Or(c.checkRanges(), c.checkSizes(), c.checkFolders(), c.checkAddresses(), c.checkTLS(), c.readTerms(), second(wayOut(c)), second(c.presets(func() string { return "" })))
+	return cmp.Or(c.checkRanges(), c.checkSizes(), c.checkFolders(), c.checkGPUs(), c.checkAddresses(), c.checkTLS(), c.readTerms(), second(wayOut(c)), second(c.presets(func() string { return "" })))
 }
 
 func second[T any](_ T, err error) error { return err }

@@ -221,5 +221,6 @@ func openNode(ctx context.Context, config Config, k *keeper.Client, c node.Confi
 	c.CaptureDir, c.Folders, c.Private = config.Home.Path("saved"), config.folders, string(config.Home)
 	c.MaxSandboxes, c.MaxQueue, c.QueueTimeout = config.MaxSandboxes, config.MaxQueue, config.QueueTimeout
 	c.PoolSize, c.PoolIdle, c.DiskWarning = config.PoolSize, config.PoolIdle, int64(config.diskWarning)
+	c.FindGPUs = config.gpuFinder(runsc)
 	return node.Open(ctx, c)
 }

@@ -26,7 +26,7 @@ import (
 const maxConfigFile = 1 << 20
 
 // pathSettings are those that name files. In the configuration file they may be relative to it, or to ~.
-var pathSettings = []string{"allow-mount", "upstream-ca", "secret-key", "tls-cert", "tls-key", "acme-dns-hook", "ceiling", "rate-card"}
+var pathSettings = []string{"allow-mount", "upstream-ca", "secret-key", "tls-cert", "tls-key", "acme-dns-hook", "ceiling", "rate-card", "cdi-dir"}
 
 // otherVariables are forkpen's that are no setting of the server.
 var otherVariables = []string{"FORKPEN_HOME", "FORKPEN_CONFIG", "FORKPEN_URL", "FORKPEN_API_KEY", "FORKPEN_SERVER", "FORKPEN_TENANT", "FORKPEN_DEBIAN_MIRROR", "FORKPEN_DEBIAN_IMAGE"}

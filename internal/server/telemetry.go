@@ -100,6 +100,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		gauge("pool_guests", "Warm guests that wait for a create.", s.Pooled, nil)
 		gauge("limits_enforced", "1 if CPU and memory limits are.", map[bool]int64{true: 1}[s.LimitsEnforced], nil)
 		gauge("memory_free_bytes", "How much more memory sandboxes could take.", s.MemoryFree, nil)
+		gauge("gpus", "GPUs that sandboxes may be given.", s.Gpus, nil)
+		gauge("gpus_free", "Those of them that no sandbox has.", s.GpusFree, nil)
 		gauge("disk_free_bytes", "Free on the disk that the home is on.", s.DiskFree, nil)
 		gauge("disk_size_bytes", "The size of that disk.", s.DiskSize, nil)
 		gauge("warnings", "How many warnings /health has.", int64(len(s.Warnings)), nil)

@@ -8,6 +8,7 @@ type Quota struct {
 	CPUMillis int64 `json:"cpu_millis,omitempty"`
 	Memory    int64 `json:"memory,omitempty"`
 	Storage   int64 `json:"storage,omitempty"`
+	GPUs      int64 `json:"gpus,omitempty"`
 }
 
 // Holdings counts, for a write, what there would be if it were committed. No other write of the tenant's that counts comes between.
@@ -44,8 +45,8 @@ func (h Holdings) sum(lineage, text string, into ...any) error {
 
 // Awake counts the sandboxes that are, with their resources.
 func (h Holdings) Awake(lineage string) (q Quota, _ error) {
-	err := h.sum(lineage, "SELECT COUNT(*), COALESCE(SUM(cpu_millis), 0), COALESCE(SUM(memory), 0) FROM sandboxes WHERE state <> 'ended' AND state NOT IN ('paused', 'stopped', 'ending')",
-		&q.Sandboxes, &q.CPUMillis, &q.Memory)
+	err := h.sum(lineage, "SELECT COUNT(*), COALESCE(SUM(cpu_millis), 0), COALESCE(SUM(memory), 0), COALESCE(SUM(gpus), 0) FROM sandboxes WHERE state <> 'ended' AND state NOT IN ('paused', 'stopped', 'ending')",
+		&q.Sandboxes, &q.CPUMillis, &q.Memory, &q.GPUs)
 	return q, err
 }
 

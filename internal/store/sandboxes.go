@@ -169,7 +169,7 @@ func (s *Sandbox) columns() []any {
 }
 
 var (
-	insertSandbox = "INSERT INTO sandboxes (" + fixedColumns + ", " + changingColumns + ", template, cpu_millis, memory, disk_size) VALUES (" + placeholders(1, len(new(Sandbox).columns())+4) + ")"
+	insertSandbox = "INSERT INTO sandboxes (" + fixedColumns + ", " + changingColumns + ", template, cpu_millis, memory, disk_size, gpus) VALUES (" + placeholders(1, len(new(Sandbox).columns())+5) + ")"
 	updateSandbox = "UPDATE sandboxes SET (" + changingColumns + ") = (" + placeholders(3, len(new(Sandbox).changing())) + ") WHERE id = $1 AND revision = $2"
 )
 
@@ -232,7 +232,7 @@ func (s *Store) AddSandbox(ctx context.Context, c Change, setup Setup, volumes [
 	}
 	return *sb, s.write(ctx, func(tx *statements) error {
 		r, resources := run{tx: tx}, sb.Contract.Resources
-		r.exec(insertSandbox, append(sb.columns(), sb.Contract.Template, resources.CPUMillis(), int64(resources.Memory), int64(resources.Disk))...)
+		r.exec(insertSandbox, append(sb.columns(), sb.Contract.Template, resources.CPUMillis(), int64(resources.Memory), int64(resources.Disk), int64(resources.GPUs.Int()))...)
 		r.exec("INSERT INTO setups (sandbox, setup) VALUES ($1, $2)", sb.ID, document{setup})
 		for key, value := range sb.Labels {
 			r.exec("INSERT INTO sandbox_labels (sandbox, key, value) VALUES ($1, $2, $3)", sb.ID, key, value)

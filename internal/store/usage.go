@@ -16,7 +16,7 @@ type Span struct {
 	Began, Ended time.Time
 
 	// These were held. CPUMillis is 0 unless a sandbox ran.
-	CPUMillis, Memory, Disk, Saved, Volume int64
+	CPUMillis, Memory, Disk, Saved, Volume, GPUs int64
 	// These were used up, as it began.
 	Creations, CPUNanos, Sent, Runs int64
 }
@@ -29,9 +29,9 @@ type Reading struct {
 
 // openSpan does nothing if the subject has an open one. By default it begins now.
 func (r *run) openSpan(subject string, s Span) {
-	r.exec(`INSERT INTO spans (subject, tenant, lineage, sandbox, began, ended, cpu_millis, memory, disk, saved, volume, creations)
-		VALUES ($1, $2, $3, $4, $5, 0, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
-		subject, s.Tenant, s.Lineage, s.Sandbox, cmp.Or(s.Began, Now()).UnixMicro(), s.CPUMillis, s.Memory, s.Disk, s.Saved, s.Volume, s.Creations)
+	r.exec(`INSERT INTO spans (subject, tenant, lineage, sandbox, began, ended, cpu_millis, memory, disk, saved, volume, creations, gpus)
+		VALUES ($1, $2, $3, $4, $5, 0, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING`,
+		subject, s.Tenant, s.Lineage, s.Sandbox, cmp.Or(s.Began, Now()).UnixMicro(), s.CPUMillis, s.Memory, s.Disk, s.Saved, s.Volume, s.Creations, s.GPUs)
 }
 
 func (r *run) closeSpan(subject string) {
@@ -48,6 +48,7 @@ func (r *run) meter(c Change) {
 	switch resources := sb.Contract.Resources; {
 	case sb.State == Running:
 		held.CPUMillis, held.Memory, held.Disk = resources.CPUMillis(), int64(resources.Memory), int64(resources.Disk)
+		held.GPUs = int64(resources.GPUs.Int())
 		if sb.Since.Equal(sb.StartedAt) {
 			held.Creations = 1
 		}
@@ -127,8 +128,8 @@ type SpanFilter struct {
 // Spans calls f for each that may lie in the filter's time.
 func (s *Store) Spans(_ context.Context, filter SpanFilter, f func(Span) error) error {
 	for _, table := range []struct{ name, columns, began, ended string }{
-		{"spans", "began, ended, cpu_millis, memory, disk, saved, volume, creations, 0, 0, 0", "began", "ended"},
-		{"amounts", "hour, hour, 0, 0, 0, 0, 0, 0, cpu_nanos, sent, runs", "hour", "hour"},
+		{"spans", "began, ended, cpu_millis, memory, disk, saved, volume, creations, 0, 0, 0, gpus", "began", "ended"},
+		{"amounts", "hour, hour, 0, 0, 0, 0, 0, 0, cpu_nanos, sent, runs, 0", "hour", "hour"},
 	} {
 		var q query
 		label := "SELECT value FROM sandbox_labels WHERE sandbox_labels.sandbox = " + table.name + ".sandbox AND key = $%d"
@@ -154,7 +155,7 @@ func (s *Store) Spans(_ context.Context, filter SpanFilter, f func(Span) error) 
 			q.add(" AND EXISTS ("+label+" AND value = $%d)", key, value)
 		}
 		err := scan(s.readers, func(s *Span) []any {
-			return []any{&s.Tenant, &s.Lineage, &s.Sandbox, &s.Label, micros{&s.Began}, micros{&s.Ended}, &s.CPUMillis, &s.Memory, &s.Disk, &s.Saved, &s.Volume, &s.Creations, &s.CPUNanos, &s.Sent, &s.Runs}
+			return []any{&s.Tenant, &s.Lineage, &s.Sandbox, &s.Label, micros{&s.Began}, micros{&s.Ended}, &s.CPUMillis, &s.Memory, &s.Disk, &s.Saved, &s.Volume, &s.Creations, &s.CPUNanos, &s.Sent, &s.Runs, &s.GPUs}
 		}, f, q.text.String(), q.args...)
 		if err != nil {
 			return err

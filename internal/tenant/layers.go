@@ -105,7 +105,7 @@ func (layers Layers) Budgeted() bool {
 }
 
 func checkQuota(q store.Quota) error {
-	if min(q.Sandboxes, q.CPUMillis, q.Memory, q.Storage) < 0 {
+	if min(q.Sandboxes, q.CPUMillis, q.Memory, q.Storage, q.GPUs) < 0 {
 		return fault.Invalid.Errorf("a quota cannot be negative; 0 is no limit")
 	}
 	return nil
@@ -122,6 +122,7 @@ func quotaMeasures(q store.Quota) []measure {
 	return []measure{
 		{"sandboxes", float64(q.Sandboxes), q.Sandboxes}, {"cpu", float64(q.CPUMillis), float64(q.CPUMillis) / 1000},
 		{"memory", float64(q.Memory), contract.Size(q.Memory)}, {"storage", float64(q.Storage), humanize.IBytes(uint64(q.Storage))},
+		{"gpus", float64(q.GPUs), q.GPUs},
 	}
 }
 
@@ -210,6 +211,7 @@ func (layers Layers) Fits(h store.Holdings, c contract.Contract) error {
 	for _, l := range layers {
 		held, err := h.All(l.Lineage)
 		held.Sandboxes, held.CPUMillis, held.Memory = held.Sandboxes+1, held.CPUMillis+c.Resources.CPUMillis(), held.Memory+int64(c.Resources.Memory)
+		held.GPUs += int64(c.Resources.GPUs.Int())
 		if c.Durable() {
 			held.Storage += int64(c.Resources.Disk)
 		}

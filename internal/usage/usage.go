@@ -180,6 +180,7 @@ func (s *Service) add(ctx context.Context, filter store.SpanFilter, period strin
 			}
 			u[rates.CPUProvisioned] += float64(span.CPUMillis) / 1000 * seconds
 			u[rates.Memory] += float64(span.Memory) / gib * seconds
+			u[rates.GPU] += float64(span.GPUs) * seconds
 			u[rates.Disk] += float64(span.Disk) / gib * seconds
 			u[rates.Snapshots] += float64(span.Saved) / gib * seconds
 			u[rates.Volumes] += float64(span.Volume) / gib * seconds

@@ -25,6 +25,8 @@ const (
 	// AgentMount is where a guest sees its agent, and DiskMount its durable disk as it boots.
 	AgentMount = "/.forkpen"
 	DiskMount  = "/.disk"
+	// GPUMount has the driver's lib and bin, in a guest that has GPUs.
+	GPUMount = "/.nvidia"
 	// SFTPSubcommand makes the agent's program, run as a command, serve SFTP on its standard streams.
 	SFTPSubcommand = "sftp-server"
 	// EnvironmentFile has a sandbox's variables, as /proc/PID/environ would, for a template's start command.
@@ -34,7 +36,7 @@ const (
 )
 
 // BootFiles are what each boot of a guest makes, and so no image needs.
-var BootFiles = []string{AgentMount, PathScript, "/dev", "/proc", "/sys", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
+var BootFiles = []string{AgentMount, GPUMount, PathScript, "/dev", "/proc", "/sys", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
 
 // RootStores are where Linux systems keep their roots. Each boot adds a line end and the
 // host's certificates to the first that is there, or else makes the first.

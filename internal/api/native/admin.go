@@ -25,6 +25,7 @@ func (h admin) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetSt
 		Sandboxes: int32(s.Sandboxes), MaxSandboxes: int32(s.MaxSandboxes), Queued: int32(s.Queued),
 		Pooled: int32(s.Pooled), PoolSize: int32(s.PoolSize), Warnings: s.Warnings, Arch: runtime.GOARCH,
 		PreviewUrl: h.PreviewURL.String(), LocalCa: h.LocalCA, Listen: h.Listen, DiskFree: s.DiskFree, DiskSize: s.DiskSize,
+		Gpus: int32(s.Gpus), GpusFree: int32(s.GpusFree),
 	}, nil
 }
 

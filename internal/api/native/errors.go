@@ -41,6 +41,7 @@ var codes = map[fault.Class]connect.Code{
 	fault.OverQuota:       connect.CodeResourceExhausted,
 	fault.OverBudget:      connect.CodePermissionDenied,
 	fault.Halted:          connect.CodePermissionDenied,
+	fault.NoGPU:           connect.CodeFailedPrecondition,
 	fault.KeyReused:       connect.CodeAlreadyExists,
 }
 

@@ -35,11 +35,11 @@ func readQuota(q *pb.Quota) store.Quota {
 	if cpu := q.GetCpu(); cpu >= 0 && cpu < 1e9 {
 		millis = int64(math.Ceil(cpu * 1000))
 	}
-	return store.Quota{Sandboxes: q.GetSandboxes(), CPUMillis: millis, Memory: q.GetMemoryBytes(), Storage: q.GetStorageBytes()}
+	return store.Quota{Sandboxes: q.GetSandboxes(), CPUMillis: millis, Memory: q.GetMemoryBytes(), Storage: q.GetStorageBytes(), GPUs: q.GetGpus()}
 }
 
 func quotaOf(q store.Quota) *pb.Quota {
-	return &pb.Quota{Sandboxes: q.Sandboxes, Cpu: float64(q.CPUMillis) / 1000, MemoryBytes: q.Memory, StorageBytes: q.Storage}
+	return &pb.Quota{Sandboxes: q.Sandboxes, Cpu: float64(q.CPUMillis) / 1000, MemoryBytes: q.Memory, StorageBytes: q.Storage, Gpus: q.GPUs}
 }
 
 func budgetOf(b store.KeyBudget) *pb.KeyBudget {

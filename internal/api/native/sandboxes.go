@@ -30,7 +30,7 @@ func sandboxOf(ctx context.Context, sb store.Sandbox) *pb.Sandbox {
 		SourceSandbox: cmp.Or(sb.Ancestry.Sandboxes...), SourceSnapshot: sb.Ancestry.Snapshot, TakenOverBy: sb.TakenOverBy,
 		Id: sb.ID, Name: sb.Name, State: pb.State(pb.State_value["STATE_"+strings.ToUpper(string(sb.State))]),
 		Cause: causeOf(sb.Cause), CauseDetail: sb.Detail, Template: sb.Contract.Template, Build: sb.Build,
-		Resources: &pb.Resources{Cpu: r.CPU, MemoryBytes: int64(r.Memory), DiskBytes: int64(r.Disk), Processes: int32(r.Processes)},
+		Resources: &pb.Resources{Cpu: r.CPU, MemoryBytes: int64(r.Memory), DiskBytes: int64(r.Disk), Processes: int32(r.Processes), Gpus: int32(r.GPUs.Int())},
 		Contract:  string(tenant.Shown(caller(ctx), sb.Contract).JSON()), ContractRevision: sb.History.Revision, Creator: sb.Creator(),
 		Labels: sb.Labels, LimitsEnforced: sb.LimitsEnforced, Pooled: sb.Pooled,
 		CreatedAt: timestamp(sb.CreatedAt), Deadline: timestamp(sb.Deadline), EndedAt: timestamp(sb.EndedAt),
@@ -39,8 +39,7 @@ func sandboxOf(ctx context.Context, sb store.Sandbox) *pb.Sandbox {
 }
 
 func (h sandboxes) CreateSandbox(ctx context.Context, req *pb.CreateSandboxRequest) (_ *pb.CreateSandboxResponse, err error) {
-	r := req.Resources
-	if err := refuseUnknown(req, r); err != nil {
+	if err := refuseUnknown(req, req.Resources); err != nil {
 		return nil, err
 	}
 	var c contract.Contract
@@ -59,7 +58,7 @@ func (h sandboxes) CreateSandbox(ctx context.Context, req *pb.CreateSandboxReque
 	sb, created, err := h.Sandboxes.Create(ctx, caller(ctx), sandbox.Request{
 		Contract: c.Override(contract.Contract{
 			Template:  req.Template,
-			Resources: contract.Resources{CPU: r.GetCpu(), Memory: contract.Size(r.GetMemoryBytes()), Disk: contract.Size(r.GetDiskBytes()), Processes: int(r.GetProcesses())},
+			Resources: resourcesOf(req.Resources),
 			Budget:    contract.Budget{Time: contract.Duration(req.TimeBudget.AsDuration())},
 		}),
 		Name: req.Name, GetOrCreate: req.GetOrCreate, Labels: req.Labels, Env: req.Env,
@@ -159,4 +158,13 @@ func (h sandboxes) ConnectPort(ctx context.Context, stream *connect.BidiStream[p
 		return fault.Unavailable.Errorf("the connection to port %d broke: %w", req.Port, err)
 	}
 	return nil
+}
+
+// resourcesOf leaves what is 0 to the contract.
+func resourcesOf(r *pb.Resources) contract.Resources {
+	given := contract.Resources{CPU: r.GetCpu(), Memory: contract.Size(r.GetMemoryBytes()), Disk: contract.Size(r.GetDiskBytes()), Processes: int(r.GetProcesses())}
+	if r.GetGpus() != 0 {
+		given.GPUs = contract.CountOf(int(r.GetGpus()))
+	}
+	return given
 }

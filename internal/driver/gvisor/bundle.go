@@ -77,6 +77,9 @@ func OCISpec(spec driver.Spec, agentDir string) *specs.Spec {
 			},
 		},
 	}
+	if spec.GPUs != nil {
+		oci.Process.Args = append(oci.Process.Args, "-gpu")
+	}
 	if spec.Reused {
 		oci.Process.Args = append(oci.Process.Args, "-reused")
 	}
@@ -100,6 +103,7 @@ func OCISpec(spec driver.Spec, agentDir string) *specs.Spec {
 			oci.Annotations["dev.gvisor.spec.mount."+mountName(i)+"."+key] = value
 		}
 	}
+	addGPUs(oci, spec.GPUs)
 	return oci
 }
 
@@ -131,7 +135,7 @@ func readRecipe(dir string) (r recipe, _ error) {
 
 func (d *Driver) recipeFor(spec driver.Spec) (r recipe, err error) {
 	if spec.From == nil || !spec.From.Memory {
-		return recipe{recipeVersion, d.runtime, d.agent, Flags(), OCISpec(spec, d.installed(d.agent))}, nil
+		return recipe{recipeVersion, d.runtime, d.agent, append(Flags(), gpuFlags(spec.GPUs)...), OCISpec(spec, d.installed(d.agent))}, nil
 	}
 	if r, err = readRecipe(spec.From.Dir); err != nil {
 		return r, err
@@ -167,7 +171,7 @@ func writeBundle(dir string, spec driver.Spec, r recipe) error {
 	for i, m := range spec.Mounts {
 		err = errors.Join(err, os.Symlink(m.Source, filepath.Join(dir, mountName(i))))
 	}
-	return err
+	return errors.Join(err, writeGPUDir(filepath.Join(dir, gpuDirName), spec.GPUs))
 }
 
 // limits recovers those of a guest that an earlier process started.

@@ -170,6 +170,7 @@ type Resources struct {
 	MemoryBytes   int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	DiskBytes     int64                  `protobuf:"varint,3,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	Processes     int32                  `protobuf:"varint,4,opt,name=processes,proto3" json:"processes,omitempty"`
+	Gpus          int32                  `protobuf:"varint,5,opt,name=gpus,proto3" json:"gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +229,13 @@ func (x *Resources) GetDiskBytes() int64 {
 func (x *Resources) GetProcesses() int32 {
 	if x != nil {
 		return x.Processes
+	}
+	return 0
+}
+
+func (x *Resources) GetGpus() int32 {
+	if x != nil {
+		return x.Gpus
 	}
 	return 0
 }
@@ -2688,13 +2696,14 @@ var File_forkpen_v1_sandbox_proto protoreflect.FileDescriptor
 const file_forkpen_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"\x18forkpen/v1/sandbox.proto\x12\n" +
-	"forkpen.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"}\n" +
+	"forkpen.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\x01\n" +
 	"\tResources\x12\x10\n" +
 	"\x03cpu\x18\x01 \x01(\x01R\x03cpu\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1d\n" +
 	"\n" +
 	"disk_bytes\x18\x03 \x01(\x03R\tdiskBytes\x12\x1c\n" +
-	"\tprocesses\x18\x04 \x01(\x05R\tprocesses\"\xe3\a\n" +
+	"\tprocesses\x18\x04 \x01(\x05R\tprocesses\x12\x12\n" +
+	"\x04gpus\x18\x05 \x01(\x05R\x04gpus\"\xe3\a\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12'\n" +

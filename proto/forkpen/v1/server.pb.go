@@ -83,8 +83,11 @@ type GetStatusResponse struct {
 	// The address that it has bound, such as 0.0.0.0:7411.
 	Listen string `protobuf:"bytes,14,opt,name=listen,proto3" json:"listen,omitempty"`
 	// The bytes of the disk that the home is on.
-	DiskFree      int64 `protobuf:"varint,15,opt,name=disk_free,json=diskFree,proto3" json:"disk_free,omitempty"`
-	DiskSize      int64 `protobuf:"varint,16,opt,name=disk_size,json=diskSize,proto3" json:"disk_size,omitempty"`
+	DiskFree int64 `protobuf:"varint,15,opt,name=disk_free,json=diskFree,proto3" json:"disk_free,omitempty"`
+	DiskSize int64 `protobuf:"varint,16,opt,name=disk_size,json=diskSize,proto3" json:"disk_size,omitempty"`
+	// The GPUs that it may give to sandboxes, and those of them that none has.
+	Gpus          int32 `protobuf:"varint,30,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	GpusFree      int32 `protobuf:"varint,31,opt,name=gpus_free,json=gpusFree,proto3" json:"gpus_free,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -227,6 +230,20 @@ func (x *GetStatusResponse) GetDiskFree() int64 {
 func (x *GetStatusResponse) GetDiskSize() int64 {
 	if x != nil {
 		return x.DiskSize
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetGpus() int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetGpusFree() int32 {
+	if x != nil {
+		return x.GpusFree
 	}
 	return 0
 }
@@ -792,7 +809,7 @@ const file_forkpen_v1_server_proto_rawDesc = "" +
 	"\n" +
 	"\x17forkpen/v1/server.proto\x12\n" +
 	"forkpen.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xc8\x03\n" +
+	"\x10GetStatusRequest\"\xf9\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x10\n" +
@@ -811,7 +828,9 @@ const file_forkpen_v1_server_proto_rawDesc = "" +
 	"\blocal_ca\x18\r \x01(\tR\alocalCa\x12\x16\n" +
 	"\x06listen\x18\x0e \x01(\tR\x06listen\x12\x1b\n" +
 	"\tdisk_free\x18\x0f \x01(\x03R\bdiskFree\x12\x1b\n" +
-	"\tdisk_size\x18\x10 \x01(\x03R\bdiskSize\")\n" +
+	"\tdisk_size\x18\x10 \x01(\x03R\bdiskSize\x12\x12\n" +
+	"\x04gpus\x18\x1e \x01(\x05R\x04gpus\x12\x1b\n" +
+	"\tgpus_free\x18\x1f \x01(\x05R\bgpusFree\")\n" +
 	"\x0fShutdownRequest\x12\x16\n" +
 	"\x06delete\x18\x01 \x01(\bR\x06delete\"^\n" +
 	"\x10ShutdownResponse\x12\x16\n" +

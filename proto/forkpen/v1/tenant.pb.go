@@ -31,7 +31,9 @@ type Quota struct {
 	Cpu         float64 `protobuf:"fixed64,2,opt,name=cpu,proto3" json:"cpu,omitempty"`
 	MemoryBytes int64   `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// Volumes and durable disks at their full size; snapshots, sleepers, artifacts, templates and their cache as saved.
-	StorageBytes  int64 `protobuf:"varint,4,opt,name=storage_bytes,json=storageBytes,proto3" json:"storage_bytes,omitempty"`
+	StorageBytes int64 `protobuf:"varint,4,opt,name=storage_bytes,json=storageBytes,proto3" json:"storage_bytes,omitempty"`
+	// Of the sandboxes that are awake.
+	Gpus          int64 `protobuf:"varint,5,opt,name=gpus,proto3" json:"gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,6 +92,13 @@ func (x *Quota) GetMemoryBytes() int64 {
 func (x *Quota) GetStorageBytes() int64 {
 	if x != nil {
 		return x.StorageBytes
+	}
+	return 0
+}
+
+func (x *Quota) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
 	}
 	return 0
 }
@@ -1639,12 +1648,13 @@ var File_forkpen_v1_tenant_proto protoreflect.FileDescriptor
 const file_forkpen_v1_tenant_proto_rawDesc = "" +
 	"\n" +
 	"\x17forkpen/v1/tenant.proto\x12\n" +
-	"forkpen.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x7f\n" +
+	"forkpen.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x01\n" +
 	"\x05Quota\x12\x1c\n" +
 	"\tsandboxes\x18\x01 \x01(\x03R\tsandboxes\x12\x10\n" +
 	"\x03cpu\x18\x02 \x01(\x01R\x03cpu\x12!\n" +
 	"\fmemory_bytes\x18\x03 \x01(\x03R\vmemoryBytes\x12#\n" +
-	"\rstorage_bytes\x18\x04 \x01(\x03R\fstorageBytes\"\xc1\x01\n" +
+	"\rstorage_bytes\x18\x04 \x01(\x03R\fstorageBytes\x12\x12\n" +
+	"\x04gpus\x18\x05 \x01(\x03R\x04gpus\"\xc1\x01\n" +
 	"\x06Tenant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aceiling\x18\x02 \x01(\tR\aceiling\x12'\n" +

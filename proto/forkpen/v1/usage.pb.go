@@ -292,10 +292,10 @@ type UsageRow struct {
 	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// When its period begins.
 	Period *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=period,proto3" json:"period,omitempty"`
-	// "running", "cpu_active", "cpu_provisioned", "memory", "disk", "snapshots", "volumes", "egress", "creations" or "runs".
+	// "running", "cpu_active", "cpu_provisioned", "memory", "gpu", "disk", "snapshots", "volumes", "egress", "creations" or "runs".
 	Meter    string  `protobuf:"bytes,4,opt,name=meter,proto3" json:"meter,omitempty"`
 	Quantity float64 `protobuf:"fixed64,5,opt,name=quantity,proto3" json:"quantity,omitempty"`
-	// "second", "vcpu_second", "gib_second", "byte" or "count".
+	// "second", "vcpu_second", "gib_second", "gpu_second", "byte" or "count".
 	Unit          string `protobuf:"bytes,6,opt,name=unit,proto3" json:"unit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

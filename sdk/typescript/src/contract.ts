@@ -105,7 +105,7 @@ export interface Contract {
   /** NAME, NAME:TAG or NAME:BUILD. */
   template?: string
   isolation?: 'gvisor'
-  resources?: { cpu?: number; memory?: Size; disk?: Size; processes?: number }
+  resources?: { cpu?: number; memory?: Size; disk?: Size; processes?: number; gpus?: number }
   state?: {
     /** `durable` makes it a workspace, whose files are written to the host's disk as it goes. */
     disk?: 'scratch' | 'durable'

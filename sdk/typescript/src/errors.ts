@@ -74,6 +74,8 @@ export class OverQuotaError extends withReason('over_quota') {}
 export class OverBudgetError extends withReason('over_budget') {}
 /** The kill switch is on. `halts.list` says why. */
 export class HaltedError extends withReason('halted') {}
+/** The server has no GPU to give, or too few. One that is only taken is a `BusyError`. */
+export class NoGpuError extends withReason('no_gpu') {}
 /** A fault of the server, which is in its log. */
 export class InternalError extends withReason('internal') {}
 
@@ -101,6 +103,7 @@ const classes = {
   over_quota: OverQuotaError,
   over_budget: OverBudgetError,
   halted: HaltedError,
+  no_gpu: NoGpuError,
   internal: InternalError,
 }
 

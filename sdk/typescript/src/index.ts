@@ -4,8 +4,8 @@
 export { interpreterTemplate } from './code.js'
 export {
   AsleepError, BuildingError, BusyError, ConflictError, DamagedError, DeniedError, DiskFullError, ExistsError, ForkpenError,
-  HaltedError, InternalError, InvalidError, KeyReusedError, NoProgramError, NotExecutableError, NotFoundError, OverBudgetError,
-  OverQuotaError, SandboxEndedError, TooLargeError, UnauthenticatedError, UnavailableError, UnknownUserError,
+  HaltedError, InternalError, InvalidError, KeyReusedError, NoGpuError, NoProgramError, NotExecutableError, NotFoundError,
+  OverBudgetError, OverQuotaError, SandboxEndedError, TooLargeError, UnauthenticatedError, UnavailableError, UnknownUserError,
   UnrestorableError, UnsupportedError,
 } from './errors.js'
 export { Forkpen } from './forkpen.js'

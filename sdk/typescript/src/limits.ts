@@ -24,9 +24,12 @@ function refuseUnknown(name: string, rest: object): void {
 
 export function quotaMessage(quota?: Partial<Quota>): MessageInitShape<typeof pb.QuotaSchema> | undefined {
   if (!quota) return undefined
-  const { sandboxes, cpu, memoryBytes, storageBytes, ...rest } = quota
+  const { sandboxes, cpu, memoryBytes, gpus, storageBytes, ...rest } = quota
   refuseUnknown('quota', rest)
-  return { cpu, sandboxes: int64('sandboxes', sandboxes), memoryBytes: int64('memoryBytes', memoryBytes), storageBytes: int64('storageBytes', storageBytes) }
+  return {
+    cpu, sandboxes: int64('sandboxes', sandboxes), memoryBytes: int64('memoryBytes', memoryBytes), gpus: int64('gpus', gpus),
+    storageBytes: int64('storageBytes', storageBytes),
+  }
 }
 
 export function budgetMessage(budget: Partial<KeyBudget> = {}): MessageInitShape<typeof pb.KeyBudgetSchema> {

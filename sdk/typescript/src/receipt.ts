@@ -23,7 +23,7 @@ export interface Receipt {
   contract: Fact<{ revision: number; text: Contract }>
   template: Fact<{ name: string; build: string; digest: string }>
   isolation: Fact<{ kind: string; runtime: string }>
-  /** What held each of `cpu`, `memory`, `disk` and `processes`, and at what. */
+  /** What held each of `cpu`, `memory`, `disk`, `processes` and any `gpus`, and at what. */
   limits: Fact<Record<string, { value: string; by: string }>>
   ancestry: Fact<{ sandboxes?: string[]; snapshot?: string; rollbacks: number }>
   /** The end of its chain of events. */

@@ -21,6 +21,7 @@ const meters: Record<string, string> = {
   cpu_active: 'CPU used',
   cpu_provisioned: 'CPU held',
   memory: 'Memory held',
+  gpu: 'GPUs held',
   disk: 'Disk held',
   snapshots: 'Snapshots kept',
   volumes: 'Volumes kept',
@@ -32,6 +33,7 @@ const units: Record<string, (quantity: number) => string> = {
   second: span,
   vcpu_second: (n) => `${count(n / 3600, 3)} core-hours`,
   gib_second: (n) => `${count(n / 3600, 3)} GiB-hours`,
+  gpu_second: (n) => `${count(n / 3600, 3)} GPU-hours`,
   byte: bytes,
 }
 

@@ -40,7 +40,7 @@ export function Overview({ sandbox: s }: { sandbox: Sandbox }): VNode {
             of={{
               ID: <code>{s.id}</code>,
               Template: <a href={to('templates', s.template.split(':')[0] ?? '', s.build)}>{templateOf(s)}</a>,
-              Limits: r && `${plural(r.cpu, 'core')}, ${bytes(r.memoryBytes)} of memory, ${plural(r.processes, 'process')}`,
+              Limits: r && `${plural(r.cpu, 'core')}, ${bytes(r.memoryBytes)} of memory, ${plural(r.processes, 'process')}${r.gpus ? `, ${plural(r.gpus, 'GPU')}` : ''}`,
               Disk: r && `${bytes(r.diskBytes)}, ${s.diskQuota ? 'durable' : 'scratch'}`,
               Created: (
                 <>

@@ -137,12 +137,14 @@ func (x *Ref) GetEpoch() int64 {
 
 // Shape is what is fixed when a guest boots. There is one pool for each.
 type Shape struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Image         string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"` // blob ID
-	CpuMillis     int64                  `protobuf:"varint,2,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
-	Memory        int64                  `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
-	Disk          int64                  `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
-	Processes     int64                  `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Image     string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"` // blob ID
+	CpuMillis int64                  `protobuf:"varint,2,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
+	Memory    int64                  `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	Disk      int64                  `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
+	Processes int64                  `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
+	// One that has any has no pool.
+	Gpus          int64 `protobuf:"varint,30,opt,name=gpus,proto3" json:"gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,6 +210,13 @@ func (x *Shape) GetDisk() int64 {
 func (x *Shape) GetProcesses() int64 {
 	if x != nil {
 		return x.Processes
+	}
+	return 0
+}
+
+func (x *Shape) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
 	}
 	return 0
 }
@@ -2237,7 +2246,12 @@ type Status struct {
 	DiskFree   int64  `protobuf:"varint,11,opt,name=disk_free,json=diskFree,proto3" json:"disk_free,omitempty"`
 	DiskSize   int64  `protobuf:"varint,12,opt,name=disk_size,json=diskSize,proto3" json:"disk_size,omitempty"`
 	// What all its guests together may have.
-	Memory        int64 `protobuf:"varint,13,opt,name=memory,proto3" json:"memory,omitempty"`
+	Memory int64 `protobuf:"varint,13,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The GPUs that it may give to sandboxes, and those of them that none has.
+	Gpus     int64 `protobuf:"varint,30,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	GpusFree int64 `protobuf:"varint,31,opt,name=gpus_free,json=gpusFree,proto3" json:"gpus_free,omitempty"`
+	// Why it has none, if so.
+	NoGpus        string `protobuf:"bytes,32,opt,name=no_gpus,json=noGpus,proto3" json:"no_gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2361,6 +2375,27 @@ func (x *Status) GetMemory() int64 {
 		return x.Memory
 	}
 	return 0
+}
+
+func (x *Status) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *Status) GetGpusFree() int64 {
+	if x != nil {
+		return x.GpusFree
+	}
+	return 0
+}
+
+func (x *Status) GetNoGpus() string {
+	if x != nil {
+		return x.NoGpus
+	}
+	return ""
 }
 
 // Report tells the lifecycle of something that it did not ask for. Reports
@@ -2798,15 +2833,17 @@ func (x *Reclaimed) GetName() string {
 
 // Claim is kept beside a guest, so that the next server knows whose it is.
 type Claim struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Ref           *Ref                   `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
-	Shape         *Shape                 `protobuf:"bytes,3,opt,name=shape,proto3" json:"shape,omitempty"`
-	Disk          string                 `protobuf:"bytes,4,opt,name=disk,proto3" json:"disk,omitempty"`
-	Mounts        []*Mount               `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
-	IdleNanos     int64                  `protobuf:"varint,6,opt,name=idle_nanos,json=idleNanos,proto3" json:"idle_nanos,omitempty"`
-	Trace         bool                   `protobuf:"varint,7,opt,name=trace,proto3" json:"trace,omitempty"`
-	DozeNanos     int64                  `protobuf:"varint,8,opt,name=doze_nanos,json=dozeNanos,proto3" json:"doze_nanos,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Version   int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Ref       *Ref                   `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
+	Shape     *Shape                 `protobuf:"bytes,3,opt,name=shape,proto3" json:"shape,omitempty"`
+	Disk      string                 `protobuf:"bytes,4,opt,name=disk,proto3" json:"disk,omitempty"`
+	Mounts    []*Mount               `protobuf:"bytes,5,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	IdleNanos int64                  `protobuf:"varint,6,opt,name=idle_nanos,json=idleNanos,proto3" json:"idle_nanos,omitempty"`
+	Trace     bool                   `protobuf:"varint,7,opt,name=trace,proto3" json:"trace,omitempty"`
+	DozeNanos int64                  `protobuf:"varint,8,opt,name=doze_nanos,json=dozeNanos,proto3" json:"doze_nanos,omitempty"`
+	// The N of each /dev/nvidiaN that the guest has.
+	Gpus          []uint32 `protobuf:"varint,30,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2897,6 +2934,13 @@ func (x *Claim) GetDozeNanos() int64 {
 	return 0
 }
 
+func (x *Claim) GetGpus() []uint32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
 // Spool is the file of a node's reports that are not yet acknowledged.
 type Spool struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2973,14 +3017,15 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x1aforkpen/node/v1/node.proto\x12\x0fforkpen.node.v1\"5\n" +
 	"\x03Ref\x12\x18\n" +
 	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"\x86\x01\n" +
+	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"\x9a\x01\n" +
 	"\x05Shape\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x02 \x01(\x03R\tcpuMillis\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04disk\x18\x04 \x01(\x03R\x04disk\x12\x1c\n" +
-	"\tprocesses\x18\x05 \x01(\x03R\tprocesses\"\xb9\x02\n" +
+	"\tprocesses\x18\x05 \x01(\x03R\tprocesses\x12\x12\n" +
+	"\x04gpus\x18\x1e \x01(\x03R\x04gpus\"\xb9\x02\n" +
 	"\x05Setup\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x18\n" +
 	"\aworkdir\x18\x02 \x01(\tR\aworkdir\x121\n" +
@@ -3162,7 +3207,7 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x03cpu\x18\x02 \x01(\x01R\x03cpu\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x14\n" +
 	"\x05cache\x18\x04 \x01(\x03R\x05cache\x12\x12\n" +
-	"\x04disk\x18\x05 \x01(\x03R\x04disk\"\xfe\x02\n" +
+	"\x04disk\x18\x05 \x01(\x03R\x04disk\"\xc8\x03\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12'\n" +
 	"\x0flimits_enforced\x18\x02 \x01(\bR\x0elimitsEnforced\x12\x1c\n" +
@@ -3178,7 +3223,10 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"memoryFree\x12\x1b\n" +
 	"\tdisk_free\x18\v \x01(\x03R\bdiskFree\x12\x1b\n" +
 	"\tdisk_size\x18\f \x01(\x03R\bdiskSize\x12\x16\n" +
-	"\x06memory\x18\r \x01(\x03R\x06memory\"\x8f\x03\n" +
+	"\x06memory\x18\r \x01(\x03R\x06memory\x12\x12\n" +
+	"\x04gpus\x18\x1e \x01(\x03R\x04gpus\x12\x1b\n" +
+	"\tgpus_free\x18\x1f \x01(\x03R\bgpusFree\x12\x17\n" +
+	"\ano_gpus\x18  \x01(\tR\x06noGpus\"\x8f\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12&\n" +
 	"\x03ref\x18\x02 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12.\n" +
@@ -3202,7 +3250,7 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x05quota\x18\x02 \x01(\x03R\x05quota\"1\n" +
 	"\tReclaimed\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x8f\x02\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xa3\x02\n" +
 	"\x05Claim\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12&\n" +
 	"\x03ref\x18\x02 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12,\n" +
@@ -3213,7 +3261,8 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"idle_nanos\x18\x06 \x01(\x03R\tidleNanos\x12\x14\n" +
 	"\x05trace\x18\a \x01(\bR\x05trace\x12\x1d\n" +
 	"\n" +
-	"doze_nanos\x18\b \x01(\x03R\tdozeNanos\"\x83\x01\n" +
+	"doze_nanos\x18\b \x01(\x03R\tdozeNanos\x12\x12\n" +
+	"\x04gpus\x18\x1e \x03(\rR\x04gpus\"\x83\x01\n" +
 	"\x05Spool\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x19\n" +

@@ -16,6 +16,7 @@ class QuotaOptions(TypedDict, total=False):
     sandboxes: int
     cpu: float
     memory_bytes: int
+    gpus: int
     storage_bytes: int
 
 

@@ -21,6 +21,7 @@ class CreateOptions(TypedDict, total=False):
     memory_bytes: int
     disk_bytes: int
     processes: int
+    gpus: int
     time_budget: Seconds | None
     """When it passes, the sandbox ends, whatever else was said."""
     timeout: Seconds | None
@@ -54,6 +55,7 @@ def create_request(template: str, options: CreateOptions) -> sandbox_pb2.CreateS
             memory_bytes=options.get("memory_bytes"),
             disk_bytes=options.get("disk_bytes"),
             processes=options.get("processes"),
+            gpus=options.get("gpus"),
         ),
         time_budget=_values.duration(options.get("time_budget")),
         timeout=_values.duration(options.get("timeout")),

@@ -14,6 +14,7 @@ class Resources(TypedDict, total=False):
     memory: str
     disk: str
     processes: int
+    gpus: int
 
 
 class Idle(TypedDict, total=False):

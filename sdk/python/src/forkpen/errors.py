@@ -25,6 +25,7 @@ __all__ = [
     "InternalError",
     "InvalidError",
     "KeyReusedError",
+    "NoGpuError",
     "NoProgramError",
     "NotExecutableError",
     "NotFoundError",
@@ -203,6 +204,12 @@ class HaltedError(ForkpenError):
     """The kill switch is on. `halts.list` says why."""
 
     reason = "halted"
+
+
+class NoGpuError(ForkpenError):
+    """The server has no GPU to give, or too few. One that is only taken is a `BusyError`."""
+
+    reason = "no_gpu"
 
 
 class InternalError(ForkpenError):

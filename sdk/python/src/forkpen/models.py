@@ -238,10 +238,11 @@ class Resources:
     memory_bytes: int
     disk_bytes: int
     processes: int
+    gpus: int
 
     @classmethod
     def _of(cls, m: sandbox_pb2.Resources) -> Resources:
-        return cls(cpu=m.cpu, memory_bytes=m.memory_bytes, disk_bytes=m.disk_bytes, processes=m.processes)
+        return cls(cpu=m.cpu, memory_bytes=m.memory_bytes, disk_bytes=m.disk_bytes, processes=m.processes, gpus=m.gpus)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -936,6 +937,9 @@ class Status:
     disk_free: int
     """The bytes of the disk that the home is on."""
     disk_size: int
+    gpus: int
+    """The GPUs that it may give to sandboxes, and those of them that none has."""
+    gpus_free: int
 
     @classmethod
     def _of(cls, m: server_pb2.GetStatusResponse) -> Status:
@@ -956,6 +960,8 @@ class Status:
             listen=m.listen,
             disk_free=m.disk_free,
             disk_size=m.disk_size,
+            gpus=m.gpus,
+            gpus_free=m.gpus_free,
         )
 
 
@@ -1144,10 +1150,12 @@ class Quota:
     memory_bytes: int
     storage_bytes: int
     """Volumes and durable disks at their full size; snapshots, sleepers, artifacts, templates and their cache as saved."""
+    gpus: int
+    """Of the sandboxes that are awake."""
 
     @classmethod
     def _of(cls, m: tenant_pb2.Quota) -> Quota:
-        return cls(sandboxes=m.sandboxes, cpu=m.cpu, memory_bytes=m.memory_bytes, storage_bytes=m.storage_bytes)
+        return cls(sandboxes=m.sandboxes, cpu=m.cpu, memory_bytes=m.memory_bytes, storage_bytes=m.storage_bytes, gpus=m.gpus)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -1324,10 +1332,10 @@ class UsageRow:
     period: datetime | None
     """When its period begins."""
     meter: str
-    """"running", "cpu_active", "cpu_provisioned", "memory", "disk", "snapshots", "volumes", "egress", "creations" or "runs"."""
+    """"running", "cpu_active", "cpu_provisioned", "memory", "gpu", "disk", "snapshots", "volumes", "egress", "creations" or "runs"."""
     quantity: float
     unit: str
-    """"second", "vcpu_second", "gib_second", "byte" or "count"."""
+    """"second", "vcpu_second", "gib_second", "gpu_second", "byte" or "count"."""
 
     @classmethod
     def _of(cls, m: usage_pb2.UsageRow) -> UsageRow:

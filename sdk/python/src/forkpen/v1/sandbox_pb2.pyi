@@ -58,16 +58,18 @@ CAUSE_OVER_BUDGET: Cause
 CAUSE_HALTED: Cause
 
 class Resources(_message.Message):
-    __slots__ = ("cpu", "memory_bytes", "disk_bytes", "processes")
+    __slots__ = ("cpu", "memory_bytes", "disk_bytes", "processes", "gpus")
     CPU_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     DISK_BYTES_FIELD_NUMBER: _ClassVar[int]
     PROCESSES_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
     cpu: float
     memory_bytes: int
     disk_bytes: int
     processes: int
-    def __init__(self, cpu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., processes: _Optional[int] = ...) -> None: ...
+    gpus: int
+    def __init__(self, cpu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., processes: _Optional[int] = ..., gpus: _Optional[int] = ...) -> None: ...
 
 class Sandbox(_message.Message):
     __slots__ = ("id", "name", "state", "cause", "cause_detail", "template", "build", "resources", "contract", "labels", "limits_enforced", "pooled", "created_at", "deadline", "ended_at", "disk_quota", "parent", "since", "kept_until", "contract_revision", "creator", "source_sandbox", "source_snapshot", "taken_over_by")

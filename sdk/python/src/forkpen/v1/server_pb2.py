@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66orkpen/v1/server.proto\x12\nforkpen.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n\x10GetStatusRequest\"\xb1\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0b\n\x03pid\x18\x03 \x01(\x05\x12\x17\n\x0flimits_enforced\x18\x04 \x01(\x08\x12\x11\n\tsandboxes\x18\x05 \x01(\x05\x12\x15\n\rmax_sandboxes\x18\x06 \x01(\x05\x12\x0e\n\x06queued\x18\x07 \x01(\x05\x12\x0e\n\x06pooled\x18\x08 \x01(\x05\x12\x11\n\tpool_size\x18\t \x01(\x05\x12\x10\n\x08warnings\x18\n \x03(\t\x12\x0c\n\x04\x61rch\x18\x0b \x01(\t\x12\x13\n\x0bpreview_url\x18\x0c \x01(\t\x12\x10\n\x08local_ca\x18\r \x01(\t\x12\x0e\n\x06listen\x18\x0e \x01(\t\x12\x11\n\tdisk_free\x18\x0f \x01(\x03\x12\x11\n\tdisk_size\x18\x10 \x01(\x03\"!\n\x0fShutdownRequest\x12\x0e\n\x06\x64\x65lete\x18\x01 \x01(\x08\"D\n\x10ShutdownResponse\x12\x0e\n\x06paused\x18\x01 \x01(\x05\x12\x0f\n\x07stopped\x18\x02 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x03 \x01(\x05\"X\n\x0e\x43leanupFailure\x12\x0c\n\x04what\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x13\n\x11GetDiskUseRequest\"\xb5\x01\n\x12GetDiskUseResponse\x12\x32\n\x05items\x18\x01 \x03(\x0b\x32#.forkpen.v1.GetDiskUseResponse.Item\x12,\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x1a.forkpen.v1.CleanupFailure\x1a=\n\x04Item\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05\x62ytes\x18\x04 \x01(\x03\"\x10\n\x0e\x43ollectRequest\"T\n\x0f\x43ollectResponse\x12\x13\n\x0b\x66reed_bytes\x18\x01 \x01(\x03\x12,\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x1a.forkpen.v1.CleanupFailure\"\x0f\n\rBackupRequest\"\x7f\n\x0e\x42\x61\x63kupResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x33\n\x07summary\x18\x02 \x01(\x0b\x32\".forkpen.v1.BackupResponse.Summary\x1a*\n\x07Summary\x12\r\n\x05notes\x18\x01 \x03(\t\x12\x10\n\x08\x66\x61ilures\x18\x02 \x03(\t2\xf4\x02\n\rServerService\x12H\n\tGetStatus\x12\x1c.forkpen.v1.GetStatusRequest\x1a\x1d.forkpen.v1.GetStatusResponse\x12\x45\n\x08Shutdown\x12\x1b.forkpen.v1.ShutdownRequest\x1a\x1c.forkpen.v1.ShutdownResponse\x12K\n\nGetDiskUse\x12\x1d.forkpen.v1.GetDiskUseRequest\x1a\x1e.forkpen.v1.GetDiskUseResponse\x12\x42\n\x07\x43ollect\x12\x1a.forkpen.v1.CollectRequest\x1a\x1b.forkpen.v1.CollectResponse\x12\x41\n\x06\x42\x61\x63kup\x12\x19.forkpen.v1.BackupRequest\x1a\x1a.forkpen.v1.BackupResponse0\x01\x42\x37Z5github.com/forkpen/forkpen/proto/forkpen/v1;forkpenv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66orkpen/v1/server.proto\x12\nforkpen.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n\x10GetStatusRequest\"\xd2\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0b\n\x03pid\x18\x03 \x01(\x05\x12\x17\n\x0flimits_enforced\x18\x04 \x01(\x08\x12\x11\n\tsandboxes\x18\x05 \x01(\x05\x12\x15\n\rmax_sandboxes\x18\x06 \x01(\x05\x12\x0e\n\x06queued\x18\x07 \x01(\x05\x12\x0e\n\x06pooled\x18\x08 \x01(\x05\x12\x11\n\tpool_size\x18\t \x01(\x05\x12\x10\n\x08warnings\x18\n \x03(\t\x12\x0c\n\x04\x61rch\x18\x0b \x01(\t\x12\x13\n\x0bpreview_url\x18\x0c \x01(\t\x12\x10\n\x08local_ca\x18\r \x01(\t\x12\x0e\n\x06listen\x18\x0e \x01(\t\x12\x11\n\tdisk_free\x18\x0f \x01(\x03\x12\x11\n\tdisk_size\x18\x10 \x01(\x03\x12\x0c\n\x04gpus\x18\x1e \x01(\x05\x12\x11\n\tgpus_free\x18\x1f \x01(\x05\"!\n\x0fShutdownRequest\x12\x0e\n\x06\x64\x65lete\x18\x01 \x01(\x08\"D\n\x10ShutdownResponse\x12\x0e\n\x06paused\x18\x01 \x01(\x05\x12\x0f\n\x07stopped\x18\x02 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x03 \x01(\x05\"X\n\x0e\x43leanupFailure\x12\x0c\n\x04what\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x13\n\x11GetDiskUseRequest\"\xb5\x01\n\x12GetDiskUseResponse\x12\x32\n\x05items\x18\x01 \x03(\x0b\x32#.forkpen.v1.GetDiskUseResponse.Item\x12,\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x1a.forkpen.v1.CleanupFailure\x1a=\n\x04Item\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05\x62ytes\x18\x04 \x01(\x03\"\x10\n\x0e\x43ollectRequest\"T\n\x0f\x43ollectResponse\x12\x13\n\x0b\x66reed_bytes\x18\x01 \x01(\x03\x12,\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x1a.forkpen.v1.CleanupFailure\"\x0f\n\rBackupRequest\"\x7f\n\x0e\x42\x61\x63kupResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x33\n\x07summary\x18\x02 \x01(\x0b\x32\".forkpen.v1.BackupResponse.Summary\x1a*\n\x07Summary\x12\r\n\x05notes\x18\x01 \x03(\t\x12\x10\n\x08\x66\x61ilures\x18\x02 \x03(\t2\xf4\x02\n\rServerService\x12H\n\tGetStatus\x12\x1c.forkpen.v1.GetStatusRequest\x1a\x1d.forkpen.v1.GetStatusResponse\x12\x45\n\x08Shutdown\x12\x1b.forkpen.v1.ShutdownRequest\x1a\x1c.forkpen.v1.ShutdownResponse\x12K\n\nGetDiskUse\x12\x1d.forkpen.v1.GetDiskUseRequest\x1a\x1e.forkpen.v1.GetDiskUseResponse\x12\x42\n\x07\x43ollect\x12\x1a.forkpen.v1.CollectRequest\x1a\x1b.forkpen.v1.CollectResponse\x12\x41\n\x06\x42\x61\x63kup\x12\x19.forkpen.v1.BackupRequest\x1a\x1a.forkpen.v1.BackupResponse0\x01\x42\x37Z5github.com/forkpen/forkpen/proto/forkpen/v1;forkpenv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'forkpen.v1.server_pb2', globals())
@@ -25,29 +25,29 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _GETSTATUSREQUEST._serialized_start=72
   _GETSTATUSREQUEST._serialized_end=90
   _GETSTATUSRESPONSE._serialized_start=93
-  _GETSTATUSRESPONSE._serialized_end=398
-  _SHUTDOWNREQUEST._serialized_start=400
-  _SHUTDOWNREQUEST._serialized_end=433
-  _SHUTDOWNRESPONSE._serialized_start=435
-  _SHUTDOWNRESPONSE._serialized_end=503
-  _CLEANUPFAILURE._serialized_start=505
-  _CLEANUPFAILURE._serialized_end=593
-  _GETDISKUSEREQUEST._serialized_start=595
-  _GETDISKUSEREQUEST._serialized_end=614
-  _GETDISKUSERESPONSE._serialized_start=617
-  _GETDISKUSERESPONSE._serialized_end=798
-  _GETDISKUSERESPONSE_ITEM._serialized_start=737
-  _GETDISKUSERESPONSE_ITEM._serialized_end=798
-  _COLLECTREQUEST._serialized_start=800
-  _COLLECTREQUEST._serialized_end=816
-  _COLLECTRESPONSE._serialized_start=818
-  _COLLECTRESPONSE._serialized_end=902
-  _BACKUPREQUEST._serialized_start=904
-  _BACKUPREQUEST._serialized_end=919
-  _BACKUPRESPONSE._serialized_start=921
-  _BACKUPRESPONSE._serialized_end=1048
-  _BACKUPRESPONSE_SUMMARY._serialized_start=1006
-  _BACKUPRESPONSE_SUMMARY._serialized_end=1048
-  _SERVERSERVICE._serialized_start=1051
-  _SERVERSERVICE._serialized_end=1423
+  _GETSTATUSRESPONSE._serialized_end=431
+  _SHUTDOWNREQUEST._serialized_start=433
+  _SHUTDOWNREQUEST._serialized_end=466
+  _SHUTDOWNRESPONSE._serialized_start=468
+  _SHUTDOWNRESPONSE._serialized_end=536
+  _CLEANUPFAILURE._serialized_start=538
+  _CLEANUPFAILURE._serialized_end=626
+  _GETDISKUSEREQUEST._serialized_start=628
+  _GETDISKUSEREQUEST._serialized_end=647
+  _GETDISKUSERESPONSE._serialized_start=650
+  _GETDISKUSERESPONSE._serialized_end=831
+  _GETDISKUSERESPONSE_ITEM._serialized_start=770
+  _GETDISKUSERESPONSE_ITEM._serialized_end=831
+  _COLLECTREQUEST._serialized_start=833
+  _COLLECTREQUEST._serialized_end=849
+  _COLLECTRESPONSE._serialized_start=851
+  _COLLECTRESPONSE._serialized_end=935
+  _BACKUPREQUEST._serialized_start=937
+  _BACKUPREQUEST._serialized_end=952
+  _BACKUPRESPONSE._serialized_start=954
+  _BACKUPRESPONSE._serialized_end=1081
+  _BACKUPRESPONSE_SUMMARY._serialized_start=1039
+  _BACKUPRESPONSE_SUMMARY._serialized_end=1081
+  _SERVERSERVICE._serialized_start=1084
+  _SERVERSERVICE._serialized_end=1456
 # @@protoc_insertion_point(module_scope)

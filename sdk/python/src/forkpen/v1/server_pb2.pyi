@@ -14,7 +14,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("version", "url", "pid", "limits_enforced", "sandboxes", "max_sandboxes", "queued", "pooled", "pool_size", "warnings", "arch", "preview_url", "local_ca", "listen", "disk_free", "disk_size")
+    __slots__ = ("version", "url", "pid", "limits_enforced", "sandboxes", "max_sandboxes", "queued", "pooled", "pool_size", "warnings", "arch", "preview_url", "local_ca", "listen", "disk_free", "disk_size", "gpus", "gpus_free")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     URL_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +31,8 @@ class GetStatusResponse(_message.Message):
     LISTEN_FIELD_NUMBER: _ClassVar[int]
     DISK_FREE_FIELD_NUMBER: _ClassVar[int]
     DISK_SIZE_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FREE_FIELD_NUMBER: _ClassVar[int]
     version: str
     url: str
     pid: int
@@ -47,7 +49,9 @@ class GetStatusResponse(_message.Message):
     listen: str
     disk_free: int
     disk_size: int
-    def __init__(self, version: _Optional[str] = ..., url: _Optional[str] = ..., pid: _Optional[int] = ..., limits_enforced: _Optional[bool] = ..., sandboxes: _Optional[int] = ..., max_sandboxes: _Optional[int] = ..., queued: _Optional[int] = ..., pooled: _Optional[int] = ..., pool_size: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., arch: _Optional[str] = ..., preview_url: _Optional[str] = ..., local_ca: _Optional[str] = ..., listen: _Optional[str] = ..., disk_free: _Optional[int] = ..., disk_size: _Optional[int] = ...) -> None: ...
+    gpus: int
+    gpus_free: int
+    def __init__(self, version: _Optional[str] = ..., url: _Optional[str] = ..., pid: _Optional[int] = ..., limits_enforced: _Optional[bool] = ..., sandboxes: _Optional[int] = ..., max_sandboxes: _Optional[int] = ..., queued: _Optional[int] = ..., pooled: _Optional[int] = ..., pool_size: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ..., arch: _Optional[str] = ..., preview_url: _Optional[str] = ..., local_ca: _Optional[str] = ..., listen: _Optional[str] = ..., disk_free: _Optional[int] = ..., disk_size: _Optional[int] = ..., gpus: _Optional[int] = ..., gpus_free: _Optional[int] = ...) -> None: ...
 
 class ShutdownRequest(_message.Message):
     __slots__ = ("delete",)

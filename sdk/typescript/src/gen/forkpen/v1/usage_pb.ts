@@ -186,7 +186,7 @@ export type UsageRow = Message<"forkpen.v1.UsageRow"> & {
   period?: Timestamp | undefined;
 
   /**
-   * "running", "cpu_active", "cpu_provisioned", "memory", "disk", "snapshots", "volumes", "egress", "creations" or "runs".
+   * "running", "cpu_active", "cpu_provisioned", "memory", "gpu", "disk", "snapshots", "volumes", "egress", "creations" or "runs".
    *
    * @generated from field: string meter = 4;
    */
@@ -198,7 +198,7 @@ export type UsageRow = Message<"forkpen.v1.UsageRow"> & {
   quantity: number;
 
   /**
-   * "second", "vcpu_second", "gib_second", "byte" or "count".
+   * "second", "vcpu_second", "gib_second", "gpu_second", "byte" or "count".
    *
    * @generated from field: string unit = 6;
    */
