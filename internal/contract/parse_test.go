@@ -21,6 +21,7 @@ resources:
   memory: 2 GiB
   disk: "5GB"
   processes: 512
+  gpus: 1
 budget: {time: 10m, cpu_time: 2m, egress: 100MiB, forks: 0, cost: $2.50}
 evidence: {artifacts: ["/out/**"], diff: true, executions: true, model_hosts: [api.example.com]}
 functions:
@@ -68,7 +69,7 @@ const sampleJSON = `{
   "template": "code-interpreter-v1",
   "isolation": "gvisor",
   "resources": {
-    "cpu": 15e-1, "memory": "2 GiB", "disk": "5GB", "processes": 512.0
+    "cpu": 15e-1, "memory": "2 GiB", "disk": "5GB", "processes": 512.0, "gpus": 1
   },
   "budget": {"time": "10m", "cpu_time": "2m", "egress": "100MiB", "forks": 0, "cost": 2.5},
   "evidence": {"artifacts": "/out/**", "diff": true, "executions": true, "model_hosts": "api.example.com"}, "ingress": {"access": "public", "host": "localhost:${PORT}", "https_ports": [8443]},
@@ -93,7 +94,7 @@ var sample = Contract{
 	Name:      "csv-report",
 	Template:  "code-interpreter-v1",
 	Isolation: "gvisor",
-	Resources: Resources{CPU: 1.5, Memory: 2 * GiB, Disk: 5e9, Processes: 512},
+	Resources: Resources{CPU: 1.5, Memory: 2 * GiB, Disk: 5e9, Processes: 512, GPUs: 1},
 	Ingress:   Ingress{Public, "localhost:${PORT}", []int{8443}},
 	Network: Network{
 		Mode: Open, Allow: []Rule{{Preset: "pip"}, {"", "api.example.com", []Ports{"443", "8000-8999"}, []string{"GET"}, []string{"/v1/*"}, ""}}, Deny: []Rule{{Host: "203.0.113.0/24"}},

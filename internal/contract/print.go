@@ -15,8 +15,8 @@ import (
 
 // YAML returns c for a person to keep: with its version, and without what is the default anyway.
 func (c Contract) YAML() ([]byte, error) {
-	defaults := Contract{State: State{Disk: c.State.Disk}}.WithDefaults()
-	defaults.Version, defaults.State.Disk = 0, Scratch
+	defaults := Contract{Resources: Resources{GPUs: c.Resources.GPUs}, State: State{Disk: c.State.Disk}}.WithDefaults()
+	defaults.Version, defaults.Resources.GPUs, defaults.State.Disk = 0, 0, Scratch
 	return c.yamlWithout(defaults)
 }
 

@@ -45,6 +45,7 @@ func Run(t *testing.T, open func(*testing.T) driver.Driver, image string) {
 		"Halt":                   testHalt,
 		"Trace":                  testTrace,
 		"Mounts":                 testMounts,
+		"GPUFiles":               testGPUFiles,
 		"GuestFault":             testGuestFault,
 		"FailedStartLeavesNone":  testFailedStart,
 		"CancelledStartLeftNone": testCancelledStart,

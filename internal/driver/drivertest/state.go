@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/forkpen/forkpen/internal/driver"
+	"github.com/forkpen/forkpen/internal/gpu"
 	"github.com/forkpen/forkpen/internal/ident"
 )
 
@@ -166,5 +167,21 @@ func testExport(t *testing.T, s *suite) {
 	enough := errors.New("enough")
 	if err := g.Export(t.Context(), func(r io.Reader) error { _, _ = io.CopyN(io.Discard, r, 1<<20); return enough }); !errors.Is(err, enough) {
 		t.Errorf("it ended with %v", err)
+	}
+}
+
+// testGPUFiles needs no GPU: it has a driver's files, and none of its devices.
+func testGPUFiles(t *testing.T, s *suite) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(dir+"/library", []byte("the host's"), 0o644))
+	check(t, os.WriteFile(dir+"/program", []byte("#!/bin/sh\ncat $LD_LIBRARY_PATH/libcuda.so.1"), 0o755))
+	s.spec.GPUs = &gpu.Set{Files: []gpu.File{
+		{Source: dir + "/library", Name: "lib/libcuda.so.1.2", Links: []string{"libcuda.so.1"}}, {Source: dir + "/program", Name: "bin/nvidia-smi"},
+	}}
+	for _, s.spec.DurableDisk = range []string{"", t.TempDir()} {
+		g := s.boot(t)
+		g.want(t, "mount -o remount,rw /.nvidia/lib/libcuda.so.1.2; echo mine > /.nvidia/lib/libcuda.so.1 || touch /.nvidia/lib/new || echo denied", "denied")
+		g.want(t, "su user -c 'cat /.nvidia/lib/libcuda.so.1'", "the host's")
+		g.want(t, "bash -lc nvidia-smi", "the host's")
 	}
 }
