@@ -6,6 +6,7 @@
 # domain: sandboxes.example.com
 # acme: letsencrypt
 # max-sandboxes: 200
+# gpus: all
 # allow-mount:
 #   - /srv/datasets
 # otlp-endpoint: http://localhost:4318
