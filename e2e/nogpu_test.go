@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/forkpen/forkpen/client"
+	"github.com/forkpen/forkpen/internal/testenv"
 )
 
 // These tests are about GPUs, and need none.
@@ -67,6 +68,8 @@ func TestGPUTerms(t *testing.T) {
 	equal(t, must(lab.Create(ctx, client.CreateOptions{}))(t).Resources.GPUs, 0)
 
 	contains(t, r.cli(t, "contract", "explain", ceiling("c.yaml", "{resources: {gpus: 2}, state: {disk: durable}}")).ok(t), "2 GPUs", "stopped")
+	r.cli(t, "job", "run", testenv.Path("examples", "tasks", "version-ranges"), "--agent", "oracle", "--out", t.TempDir(), "--contract", ceiling("job.yaml", "resources: {gpus: 1}")).
+		fails(t, 125, "a job's contract cannot have resources.gpus")
 	r.cli(t, "create", "--gpus", "half").fails(t, 125, "--gpus")
 	r.cli(t, "serve", "--check", "--gpu-driver-abi", "latest").fails(t, 125, "--gpu-driver-abi takes the version of a driver")
 }

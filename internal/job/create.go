@@ -121,6 +121,8 @@ func (j *job) acceptContract(ctx context.Context, layers tenant.Layers) (err err
 		return err
 	} else if c.Template != "" || c.State != (contract.State{Keep: c.State.Keep}) {
 		return fault.Invalid.Errorf("a job's contract cannot have a template, or any state but keep: each trial starts from its task's snapshot")
+	} else if c.HasGPUs() {
+		return fault.Unsupported.Errorf("a job's contract cannot have resources.gpus: each trial starts from saved memory, and %s", contract.NoGPUMemory)
 	}
 	c.Network.Proxy, err = j.Secrets.SealProxy(j.Tenant, c.Network.Proxy)
 	j.contract, j.settings.Contract = c, string(c.JSON())

@@ -77,9 +77,9 @@ func TestWaitingForGPUsEnds(t *testing.T) {
 		want(t, all()+" "+one(), "unavailable 3")
 
 		late := ask(t.Context(), g, run{"c", 1}, 2)
-		time.Sleep(time.Minute - 1)
+		time.Sleep(time.Minute - time.Second)
 		want(t, late(), "waits")
-		time.Sleep(1)
+		time.Sleep(time.Second)
 		want(t, late(), "busy")
 		release()
 		status := g.describe(&pb.Status{})
