@@ -17,14 +17,15 @@ var layers = [][]string{
 	{"internal/api"},
 	{"internal/build", "internal/interpreter", "internal/backup", "internal/erase", "internal/webhook", "internal/job", "internal/micro", "internal/desktop", "internal/errand"},
 	{"internal/sandbox"},
-	{"internal/tenant", "internal/template", "internal/volume", "internal/collect", "internal/secret", "internal/preset", "internal/usage", "internal/evidence", "internal/approval", "internal/diskcopy"},
+	{"internal/template", "internal/volume", "internal/collect", "internal/secret", "internal/preset", "internal/usage", "internal/evidence", "internal/approval", "internal/diskcopy"},
 	{"internal/fleet"},
+	{"internal/tenant"},
 	{"internal/store"},
 	{"internal/cluster"},
 	{"internal/node"},
 	{
 		"internal/keeper", "internal/cgroup", "internal/driver", "internal/gateway", "internal/guestclient", "internal/guest",
-		"internal/disk", "internal/steward", "internal/capture", "internal/archive", "internal/engine",
+		"internal/disk", "internal/steward", "internal/capture", "internal/archive", "internal/engine", "internal/gpu",
 	},
 	{"client", "internal/mcp", "internal/sshd", "internal/pilot", "internal/handoff", "internal/agent", "internal/workspace", "internal/harbor", "internal/results"},
 	{

@@ -13,8 +13,8 @@ import (
 )
 
 func (a *app) node() *cobra.Command {
-	ls := listing(a.administering, "List a cluster's nodes", (*client.Client).Nodes, "NAME STATE SANDBOXES ASLEEP VOLUMES MEMORY-FREE DISK-FREE VERSION ID", func(n client.Node) []any {
-		return []any{n.Name, n.State, fmt.Sprintf("%d/%d", n.Sandboxes, n.MaxSandboxes), n.Sleepers, n.Volumes, size(n.MemoryFree), size(n.DiskFree), n.Version, n.ID}
+	ls := listing(a.administering, "List a cluster's nodes", (*client.Client).Nodes, "NAME STATE SANDBOXES ASLEEP VOLUMES GPUS MEMORY-FREE DISK-FREE VERSION ID", func(n client.Node) []any {
+		return []any{n.Name, n.State, fmt.Sprintf("%d/%d", n.Sandboxes, n.MaxSandboxes), n.Sleepers, n.Volumes, n.GPUs, size(n.MemoryFree), size(n.DiskFree), n.Version, n.ID}
 	})
 
 	undrain := &cobra.Command{Use: "undrain NODE", Short: "Let a drained node take sandboxes again", Args: Arguments(1, 1), ValidArgsFunction: cobra.NoFileCompletions}

@@ -21,6 +21,7 @@ resources:
   memory: 2 GiB
   disk: "5GB"
   processes: 512
+  gpus: 1
 budget: {time: 10m, cpu_time: 2m, egress: 100MiB, forks: 0, cost: $2.50}
 evidence: {artifacts: ["/out/**"], diff: true, executions: true, model_hosts: [api.example.com]}
 functions:
@@ -68,7 +69,7 @@ const sampleJSON = `{
   "template": "code-interpreter-v1",
   "isolation": "gvisor",
   "resources": {
-    "cpu": 15e-1, "memory": "2 GiB", "disk": "5GB", "processes": 512.0
+    "cpu": 15e-1, "memory": "2 GiB", "disk": "5GB", "processes": 512.0, "gpus": 1
   },
   "budget": {"time": "10m", "cpu_time": "2m", "egress": "100MiB", "forks": 0, "cost": 2.5},
   "evidence": {"artifacts": "/out/**", "diff": true, "executions": true, "model_hosts": "api.example.com"}, "ingress": {"access": "public", "host": "localhost:${PORT}", "https_ports": [8443]},
@@ -93,7 +94,7 @@ var sample = Contract{
 	Name:      "csv-report",
 	Template:  "code-interpreter-v1",
 	Isolation: "gvisor",
-	Resources: Resources{CPU: 1.5, Memory: 2 * GiB, Disk: 5e9, Processes: 512},
+	Resources: Resources{CPU: 1.5, Memory: 2 * GiB, Disk: 5e9, Processes: 512, GPUs: 1},
 	Ingress:   Ingress{Public, "localhost:${PORT}", []int{8443}},
 	Network: Network{
 		Mode: Open, Allow: []Rule{{Preset: "pip"}, {"", "api.example.com", []Ports{"443", "8000-8999"}, []string{"GET"}, []string{"/v1/*"}, ""}}, Deny: []Rule{{Host: "203.0.113.0/24"}},
@@ -189,7 +190,9 @@ var invalidContracts = []struct{ text, want string }{
 	{"resources.memory: 1GiB", `did you mean "memory" under resources?`},
 	{"budget:\n  name: a", `did you mean "name" at the top level?`},
 	{"budget: {cpu-time: 1m}", `did you mean "cpu_time"?`},
-	{"resources: {gpuz: 1}", `did you mean "gpus"? This version of forkpen cannot enforce it`},
+	{"resources: {gpuz: 1}", `did you mean "gpus"?`},
+	{"resources: {gpus: 65}", "use 0 to 64"},
+	{"resources: {gpus: 0.5}", "needs a whole number"},
 	{"budget: {forks: -1}", "-1 is out of range"},
 	{"budget: {cost: 2 euros}", "write US dollars"},
 	{"budget: {cost: 0}", "out of range"},
@@ -214,7 +217,7 @@ var invalidContracts = []struct{ text, want string }{
 	{"name: ~\nversion: 1", "name has no value"},
 	{`{"resources":{"cpu":null}}`, "resources.cpu has no value"},
 	{"resources:\ncpu: 1", "1:1: resources is empty; indent its keys"},
-	{"resources:\n  cpu:2", `2:3: resources must hold "key: value" pairs (cpu, memory, disk, processes), not "cpu:2"`},
+	{"resources:\n  cpu:2", `2:3: resources must hold "key: value" pairs (cpu, memory, disk, processes, gpus), not "cpu:2"`},
 
 	{"version: 2", "1:10: version: 2 is not a known version"},
 	{"version: 0", "not a known version"},
@@ -283,12 +286,6 @@ func TestParseNamesTheFile(t *testing.T) {
 }
 
 func TestParseRefusesWhatIsNotEnforced(t *testing.T) {
-	for _, value := range []string{"", "{}", "1", "[{host: a}]"} {
-		for _, path := range strings.Fields("resources.gpus") {
-			_, err := Parse("c.yaml", []byte(strings.Replace(path, ".", ":\n  ", 1)+": "+value))
-			wantError(t, err, fault.Unsupported, `c.yaml:2:3: this version of forkpen cannot enforce "`+path+`"; remove it`)
-		}
-	}
 	_, err := Parse("", []byte("isolation: vm"))
 	wantError(t, err, fault.Unsupported, `1:12: isolation: this version of forkpen cannot enforce "vm"`)
 }

@@ -224,6 +224,7 @@ func (f *Fleet) Status(ctx context.Context) (*pb.Status, error) {
 			}
 			sum.Sandboxes, sum.Queued, sum.Pooled, sum.PoolSize = sum.Sandboxes+s.Sandboxes, sum.Queued+s.Queued, sum.Pooled+s.Pooled, max(sum.PoolSize, s.PoolSize)
 			sum.Memory, sum.MemoryFree, sum.DiskFree, sum.DiskSize = max(sum.Memory, s.Memory), sum.MemoryFree+s.MemoryFree, sum.DiskFree+s.DiskFree, sum.DiskSize+s.DiskSize
+			sum.Gpus, sum.GpusFree = sum.Gpus+s.Gpus, sum.GpusFree+s.GpusFree
 			for _, warning := range s.Warnings {
 				sum.Warnings = append(sum.Warnings, fmt.Sprintf("node %s: %s", m.name(), warning))
 			}

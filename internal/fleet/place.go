@@ -10,6 +10,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/node"
 	"github.com/forkpen/forkpen/internal/store"
 	pb "github.com/forkpen/forkpen/proto/forkpen/node/v1"
 )
@@ -18,6 +19,7 @@ import (
 type Want struct {
 	Isolation string
 	Memory    int64
+	GPUs      int64
 	Image     string
 	// Machine is where its memory was saved, if it is to have that.
 	Machine string
@@ -41,6 +43,7 @@ const (
 	forHome     = 100
 	forNear     = 0.3
 	forImage    = 0.25
+	forIdleGPUs = 0.5
 	forSibling  = 0.2
 	forStarting = 0.02
 
@@ -49,12 +52,12 @@ const (
 )
 
 func (m member) suits(w Want) bool {
-	return (w.Isolation == "" || slices.Contains(m.status.Isolations, w.Isolation)) && w.Memory <= m.status.Memory
+	return (w.Isolation == "" || slices.Contains(m.status.Isolations, w.Isolation)) && w.Memory <= m.status.Memory && w.GPUs <= m.status.Gpus
 }
 
 func (m member) hasRoom(w Want) bool {
 	s := m.status
-	return s.DiskFree > leastFree && (w.Memory == 0 || s.Sandboxes+m.placed < s.MaxSandboxes && s.MemoryFree > leastFree)
+	return s.DiskFree > leastFree && w.GPUs <= s.GpusFree && (w.Memory == 0 || s.Sandboxes+m.placed < s.MaxSandboxes && s.MemoryFree > leastFree)
 }
 
 func (m member) cost(w Want) float64 {
@@ -63,6 +66,9 @@ func (m member) cost(w Want) float64 {
 	cost += forStarting*float64(m.starting) + forSibling*float64(w.Siblings[m.id])
 	if _, cached := slices.BinarySearch(s.Images, w.Image); cached {
 		cost -= forImage
+	}
+	if s.Gpus > 0 && w.GPUs == 0 {
+		cost += forIdleGPUs
 	}
 	if m.id == w.Near {
 		cost -= forNear
@@ -76,11 +82,11 @@ func (m member) cost(w Want) float64 {
 // best requires f.mu. It returns nil if no node has room, and an error if none ever would.
 func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 	var suiting []*member
-	var largest int64
+	var largest, mostGPUs int64
 	ready, alike := false, false
 	for _, m := range f.members {
 		if m.ready() {
-			ready, largest = true, max(largest, m.status.Memory)
+			ready, largest, mostGPUs = true, max(largest, m.status.Memory), max(mostGPUs, m.status.Gpus)
 			if m.suits(w) && (w.On == "" || m.id == w.On) {
 				suiting, alike = append(suiting, m), alike || m.open() && m.status.Machine == w.Machine
 			}
@@ -88,8 +94,10 @@ func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 	}
 	if ready && w.Memory > largest {
 		return nil, fault.Unsupported.Errorf("resources.memory is %s, and the largest node has %d MiB for all its sandboxes; ask for less", contract.Size(w.Memory), largest>>20)
+	} else if ready && w.GPUs > mostGPUs {
+		return nil, fault.NoGPU.Errorf("resources.gpus is %d, and no node that answers has more than %d; ask for fewer, or add a node that is started with --gpus", w.GPUs, mostGPUs)
 	} else if ready && w.On == "" && len(suiting) == 0 {
-		return nil, fault.Unsupported.Errorf("no node has the isolation %q", w.Isolation)
+		return nil, fault.Unsupported.Errorf("no one node has the isolation %q, %s of memory and %d GPUs; see `forkpen node ls`", w.Isolation, contract.Size(w.Memory), w.GPUs)
 	}
 	// With no node like the one that saved some memory, gVisor says whether another has all the features that it needs.
 	suiting = slices.DeleteFunc(suiting, func(m *member) bool {
@@ -113,6 +121,17 @@ func (f *Fleet) FreePlaces() (free int64) {
 		}
 	}
 	return free
+}
+
+// CheckGPUs is a fault.NoGPU if no node could give a sandbox so many. status is the Fleet's.
+func (f *Fleet) CheckGPUs(status *pb.Status, want int64) error {
+	if !f.Clustered() {
+		return node.CheckGPUs(status, want)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, err := f.best(Want{GPUs: want}, nil)
+	return err
 }
 
 // HasRoom reports whether some node seems to.

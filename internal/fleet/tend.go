@@ -139,12 +139,12 @@ func (a *attendant) join(ctx context.Context, m member) error {
 			return ignoreStale(a.drop(ctx, m))
 		}
 		return nil
-	} else if status.Admitted && !m.record.Lost && m.record.Session == status.Session {
+	} else if status.Admitted && !m.record.Lost && m.record.Session == status.Session && m.record.GPUs == status.Gpus { // a driver may be loaded late
 		return nil
 	} else if status.Arch != runtime.GOARCH {
 		return fmt.Errorf("it is %s, and the replicas build templates for %s", status.Arch, runtime.GOARCH)
 	}
-	record := store.Node{ID: a.id, Name: m.lease.Name, Session: status.Session, Leaving: status.Leaving, MaxSandboxes: status.MaxSandboxes, Since: store.Now()}
+	record := store.Node{ID: a.id, Name: m.lease.Name, Session: status.Session, Leaving: status.Leaving, MaxSandboxes: status.MaxSandboxes, GPUs: status.Gpus, Since: store.Now()}
 	if err := a.Store.JoinNode(ctx, record); err != nil {
 		return ignoreStale(err)
 	} else if err := a.tender.Purge(ctx, a.id); err != nil {

@@ -174,7 +174,7 @@ func (s *Service) Empty(ctx context.Context, id string, leaving bool) error {
 	awake, err := s.store.AwakeSandboxes(ctx, id, "")
 	waiting, waitingErr := s.store.Moving(ctx)
 	awake = slices.DeleteFunc(awake, func(sb store.Sandbox) bool {
-		return sb.State != store.Running || blob.IsLent(sb.Image) || !leaving && !s.fleet.HasRoom(wantOf(sb)) // a step of a build is waited for
+		return sb.State != store.Running || blob.IsLent(sb.Image) || !leaving && (sb.Contract.HasGPUs() || !s.fleet.HasRoom(wantOf(sb))) // a step of a build is waited for
 	})
 	if !leaving {
 		awake = awake[:min(int64(len(awake)), max(s.fleet.FreePlaces()-waiting, 0))]
@@ -188,9 +188,10 @@ func (s *Service) Empty(ctx context.Context, id string, leaving bool) error {
 	return first(err, volumesErr)
 }
 
-// beginMove pauses a sandbox and archives it. Its task then wakes it, as does any request.
+// beginMove pauses a sandbox and archives it. Its task then wakes it, as does any request. One with a GPU can only be stopped, and stays so.
 func (s *Service) beginMove(ctx context.Context, sb store.Sandbox) error {
-	sb, err := s.apply(ctx, sleeping(sb, serverActor, true, "its node is being drained", store.Step{Moving: true, Overdue: true}, store.Now().Add(taskLease)))
+	whole := !sb.Contract.HasGPUs()
+	sb, err := s.apply(ctx, sleeping(sb, serverActor, whole, "its node is being drained", store.Step{Moving: whole, Overdue: true}, store.Now().Add(taskLease)))
 	if err == nil {
 		sb, err = s.finishSleep(ctx, sb)
 	}

@@ -17,7 +17,7 @@ import (
 func (s *Service) on(sb store.Sandbox) node.Node { return s.fleet.Node(sb.Node) }
 
 func wantOf(sb store.Sandbox) fleet.Want {
-	return fleet.Want{Isolation: sb.Contract.Isolation, Memory: int64(sb.Contract.Resources.Memory), Image: sb.Image}
+	return fleet.Want{Isolation: sb.Contract.Isolation, Memory: int64(sb.Contract.Resources.Memory), GPUs: int64(sb.Contract.Resources.GPUs.Int()), Image: sb.Image}
 }
 
 // place calls commit for a node that suits, with a tenant's volumes there, and for another if that one has no room after all.

@@ -39,6 +39,8 @@ func (s *Service) Sleep(ctx context.Context, p tenant.Principal, idOrName string
 func (s *Service) sleep(ctx context.Context, sb store.Sandbox, actor, why string, o SleepOptions) (_ store.Sandbox, changed bool, err error) {
 	sb, err = s.whenSettled(ctx, sb, func(sb store.Sandbox) (_ store.Sandbox, err error) {
 		switch {
+		case sb.State == store.Running && o.Memory && sb.Contract.HasGPUs():
+			return sb, errNoPause(sb)
 		case sb.State == store.Paused && !o.Memory:
 			changed = true
 			return s.dropMemory(ctx, sb, actor)

@@ -134,6 +134,10 @@ func (s *Service) warmOn(ctx context.Context, node string, b store.Build, r cont
 		return c, err
 	}
 
+	if sb.Contract.HasGPUs() {
+		fmt.Fprintln(output, noWarmMemory)
+		return sb.Contract, nil
+	}
 	_, snap, err := s.capture(ctx, sb, b.Actor, true, false)
 	if err != nil {
 		return c, err
@@ -170,6 +174,9 @@ func (s *Service) WarmUp(ctx context.Context, b store.Build) error {
 // warmFor returns the capture of a build's memory, and makes it if need be: after
 // an upgrade, on another node, or for other resources. With none, a sandbox starts cold.
 func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resources, at fleet.Spot) (string, error) {
+	if r.GPUs > 0 {
+		return "", nil
+	}
 	find := func() (string, error) {
 		w, err := s.store.Warm(ctx, b.ID, at.Node, r)
 		if errors.Is(err, store.ErrNotFound) || err == nil && w.Runtime != at.Runtime {

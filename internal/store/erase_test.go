@@ -14,7 +14,7 @@ func TestErasureKnowsEveryTable(t *testing.T) {
 	}
 	defer s.Close()
 	tables, err := all(s.readers, itself[string], "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY name")
-	known := []string{"goose_db_version", "installation", "nodes"} // the server's own
+	known := []string{"goose_db_version", "installation", "nodes", "fleet", "holds"} // the server's own
 	for _, table := range owned {
 		known = append(known, table[0])
 	}

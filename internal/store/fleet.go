@@ -139,6 +139,9 @@ func reserve(tx *statements, sb Sandbox) error {
 	if err == nil {
 		err = atMost(tx, n.MaxSandboxes, "SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+awake, n.ID)
 	}
+	if err == nil && sb.Contract.HasGPUs() {
+		err = atMost(tx, n.GPUs, "SELECT COALESCE(SUM(gpus), 0) FROM sandboxes WHERE node = $1 AND "+awake, n.ID)
+	}
 	if errors.Is(err, ErrTooMany) {
 		return ErrFull
 	}

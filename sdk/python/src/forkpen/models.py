@@ -241,10 +241,11 @@ class Resources:
     memory_bytes: int
     disk_bytes: int
     processes: int
+    gpus: int
 
     @classmethod
     def _of(cls, m: sandbox_pb2.Resources) -> Resources:
-        return cls(cpu=m.cpu, memory_bytes=m.memory_bytes, disk_bytes=m.disk_bytes, processes=m.processes)
+        return cls(cpu=m.cpu, memory_bytes=m.memory_bytes, disk_bytes=m.disk_bytes, processes=m.processes, gpus=m.gpus)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -287,7 +288,7 @@ class SandboxInfo:
     taken_over_by: str
     """While a person has taken it over: the ID of their key, or "local"."""
     node: str
-    """In a cluster, the ID of the node that it is on. Empty while it is archived."""
+    """The ID of the machine that it is on. Empty while it sleeps in a cluster's bucket."""
 
     @classmethod
     def _of(cls, m: sandbox_pb2.Sandbox) -> SandboxInfo:
@@ -942,6 +943,9 @@ class Status:
     disk_free: int
     """The bytes of the disk that the home is on."""
     disk_size: int
+    gpus: int
+    """The GPUs that it may give to sandboxes, and those of them that none has."""
+    gpus_free: int
 
     @classmethod
     def _of(cls, m: server_pb2.GetStatusResponse) -> Status:
@@ -962,6 +966,8 @@ class Status:
             listen=m.listen,
             disk_free=m.disk_free,
             disk_size=m.disk_size,
+            gpus=m.gpus,
+            gpus_free=m.gpus_free,
         )
 
 
@@ -1150,10 +1156,12 @@ class Quota:
     memory_bytes: int
     storage_bytes: int
     """Volumes and durable disks at their full size; snapshots, sleepers, artifacts, templates and their cache as saved."""
+    gpus: int
+    """Of the sandboxes that are awake."""
 
     @classmethod
     def _of(cls, m: tenant_pb2.Quota) -> Quota:
-        return cls(sandboxes=m.sandboxes, cpu=m.cpu, memory_bytes=m.memory_bytes, storage_bytes=m.storage_bytes)
+        return cls(sandboxes=m.sandboxes, cpu=m.cpu, memory_bytes=m.memory_bytes, storage_bytes=m.storage_bytes, gpus=m.gpus)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -1330,10 +1338,10 @@ class UsageRow:
     period: datetime | None
     """When its period begins."""
     meter: str
-    """"running", "cpu_active", "cpu_provisioned", "memory", "disk", "snapshots", "volumes", "egress", "creations" or "runs"."""
+    """"running", "cpu_active", "cpu_provisioned", "memory", "gpu", "disk", "snapshots", "volumes", "egress", "creations" or "runs"."""
     quantity: float
     unit: str
-    """"second", "vcpu_second", "gib_second", "byte" or "count"."""
+    """"second", "vcpu_second", "gib_second", "gpu_second", "byte" or "count"."""
 
     @classmethod
     def _of(cls, m: usage_pb2.UsageRow) -> UsageRow:
