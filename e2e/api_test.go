@@ -67,11 +67,9 @@ func TestKeys(t *testing.T) {
 	refused(t, second(c.BuildTemplate(t.Context(), "base", client.BuildOptions{Force: true})), client.Denied)
 	refused(t, c.DeleteTemplate(t.Context(), "base"), client.Denied)
 
-	for _, name := range []string{"forkpen.db", "forkpen.db-wal", "server.log"} {
-		if strings.Contains(readFile(t, shared.Dir, name), key.Secret[4:]) {
-			t.Errorf("the key is in %s", name)
-		}
-	}
+	stored := shared.written(t)
+	equal(t, strings.Contains(stored, key.ID), true)
+	equal(t, strings.Contains(stored+readFile(t, shared.Dir, "server.log"), key.Secret[4:]), false)
 	contains(t, shared.cli(t, "key", "ls").ok(t), key.ID+"  ci")
 	equal(t, json.Valid([]byte(shared.cli(t, "key", "ls", "--json").ok(t))), true)
 	shared.cli(t, "key", "rm", key.ID).ok(t)

@@ -233,7 +233,7 @@ func TestStepsKeepToTheContract(t *testing.T) {
 	shared.build(t, "fetched", "FROM base\nRUN curl -fsS https://files.test\nRUN --network=none curl -fsS https://closed-run.test").fails(t, 125, "line 3", "GET files.test")
 	secret := shared.build(t, "fetched", "FROM tools\nADD https://me:hunter2@files.test/f /")
 	contains(t, shared.runIn(t, secret.ok(t), "cat /f"), digest("Basic "+base64.StdEncoding.EncodeToString([]byte("me:hunter2"))))
-	equal(t, strings.Contains(secret.stderr+readFile(t, shared.Dir, "forkpen.db")+readFile(t, shared.Dir, "forkpen.db-wal"), "me:hunter2"), false)
+	equal(t, strings.Contains(secret.stderr+shared.written(t), "me:hunter2"), false)
 
 	// Git's own server has the repository.
 	repository := project(t, "r.git/docs/a", "from git")

@@ -64,6 +64,18 @@ func (r *rig) grow(replicas, nodes int) error {
 	return err
 }
 
+// written returns the bytes that the database has written: SQLite's files, or PostgreSQL's log.
+func (r *rig) written(t *testing.T) (all string) {
+	files := []string{filepath.Join(r.Dir, "forkpen.db"), filepath.Join(r.Dir, "forkpen.db-wal")}
+	if r.cluster != nil {
+		files = must(filepath.Glob(filepath.Join(r.Dir, "../postgres/data/pg_wal/0*")))(t)
+	}
+	for _, name := range files {
+		all += readFile(t, name)
+	}
+	return all
+}
+
 // A fleet is a cluster with short leases, for one test.
 type fleet struct {
 	*rig

@@ -56,6 +56,7 @@ var pages = map[string]page{
 		"forkpen approval watch": "terminal; behind quiet; over",
 		"forkpen run --contract contract.yaml --copy . --out reports": "with 'pip install -e . ' 'pip install '; test -s reports/tests.xml",
 	}},
+	"docs/cluster.md": {steps: map[string]string{"": "elsewhere it needs Kubernetes, which e2e/cluster has"}},
 	"docs/console.md": {stage: "forkpen create --name work", steps: map[string]string{"forkpen console": "browse"}},
 	"docs/contracts.md": {stage: "cp contract.yaml report.yaml; forkpen contract init script --out old.yaml; forkpen create --name work --durable", steps: map[string]string{
 		"forkpen run --contract report": "cp contract.yaml report.yaml; run",

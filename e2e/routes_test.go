@@ -216,7 +216,7 @@ func isMissing(reply string) bool {
 func (c route) least() []client.Role {
 	among := func(names string) bool { return slices.Contains(strings.Fields(names), c.name) }
 	switch {
-	case among("SetTenant ListTenants EraseTenant Shutdown GetDiskUse Collect Backup"):
+	case among("SetTenant ListTenants EraseTenant Shutdown GetDiskUse Collect Backup ListNodes DrainNode ForgetNode"):
 		return nil
 	case among("SaveContract DeleteContract CreateWebhook ListWebhooks DeleteWebhook LiftHalt GetKey RotateKey DeleteKey GrantSecret DeleteSecret"):
 		return []client.Role{client.RoleAdmin}

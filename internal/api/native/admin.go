@@ -10,6 +10,7 @@ import (
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/plain"
 	"github.com/forkpen/forkpen/internal/sandbox"
+	"github.com/forkpen/forkpen/internal/tenant"
 	"github.com/forkpen/forkpen/internal/version"
 	pb "github.com/forkpen/forkpen/proto/forkpen/v1"
 )
@@ -31,7 +32,7 @@ func (h admin) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetSt
 }
 
 func (h admin) Shutdown(ctx context.Context, req *pb.ShutdownRequest) (*pb.ShutdownResponse, error) {
-	if h.Fleet.Clustered() {
+	if p := caller(ctx); h.Fleet.Clustered() && tenant.Authorize(p, tenant.Operate, p.Tenant) == nil { // any other is denied below
 		return nil, fault.Unsupported.Errorf("this server is a replica of a cluster, which Kubernetes starts and stops; `forkpen node drain` empties a node")
 	}
 	var done sandbox.Drained
