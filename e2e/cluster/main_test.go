@@ -19,6 +19,14 @@ func check(t testing.TB, err error) {
 	}
 }
 
+func must[T any](v T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		check(t, err)
+		return v
+	}
+}
+
 func equal[T comparable](t testing.TB, got, want T) {
 	t.Helper()
 	if got != want {

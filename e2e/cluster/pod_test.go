@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -80,24 +79,6 @@ func (p lonePod) sh(sandbox, script string) string {
 	return out
 }
 
-// processes returns the container's whose command line starts so, with their memory cgroups below the container's own.
-func (p lonePod) processes(prefix string) map[int]string {
-	_, id, _ := strings.Cut(p.Get("pod/server", "{.status.containerStatuses[0].containerID}"), "://")
-	found := map[int]string{}
-	dirs, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range dirs {
-		command, _ := os.ReadFile(dir + "/cmdline")
-		groups, _ := os.ReadFile(dir + "/cgroup")
-		_, memory, _ := strings.Cut(string(groups), ":memory:")
-		memory, _, _ = strings.Cut(memory, "\n")
-		if _, below, ok := strings.Cut(memory, id); ok && strings.HasPrefix(string(command), prefix) {
-			pid, _ := strconv.Atoi(filepath.Base(dir))
-			found[pid] = below
-		}
-	}
-	return found
-}
-
 func testPod(t *testing.T, security string, hardQuota bool) {
 	p := lonePod{kube.NewNamespace(t), t}
 	p.NewHome("home")
@@ -109,7 +90,7 @@ func testPod(t *testing.T, security string, hardQuota bool) {
 	p.checkLimits()
 	sleeper := p.sh("scratch", "sleep 1000 >/dev/null 2>&1 & echo $!")
 	p.forkpen("pause scratch")
-	equal(t, len(p.processes("runsc-sandbox")), 0)
+	equal(t, len(p.Processes("server", "runsc-sandbox")), 0)
 	p.forkpen("resume scratch")
 	equal(t, p.sh("scratch", "cat /proc/"+sleeper+"/comm"), "sleep")
 
@@ -131,7 +112,7 @@ func testPod(t *testing.T, security string, hardQuota bool) {
 	equal(t, p.sh("scratch", "cat /proc/"+sleeper+"/comm"), "sleep")
 
 	// The server is the first process, and so reaps a keeper.
-	keepers := p.processes("/usr/bin/forkpen\x00keeper")
+	keepers := p.Processes("server", "/usr/bin/forkpen\x00keeper")
 	equal(t, len(keepers), 1)
 	for pid := range keepers {
 		check(t, syscall.Kill(pid, syscall.SIGKILL))
@@ -146,7 +127,7 @@ func testPod(t *testing.T, security string, hardQuota bool) {
 	// A workspace's files outlive a container that is killed.
 	p.forkpen("resume work")
 	p.sh("work", "echo kept >note")
-	servers := p.processes("/usr/bin/forkpen\x00serve")
+	servers := p.Processes("server", "/usr/bin/forkpen\x00serve")
 	equal(t, len(servers), 1)
 	for pid := range servers {
 		check(t, syscall.Kill(pid, syscall.SIGKILL))
@@ -159,7 +140,7 @@ func testPod(t *testing.T, security string, hardQuota bool) {
 
 func (p lonePod) checkLimits() {
 	t := p.t
-	sentries := p.processes("runsc-sandbox")
+	sentries := p.Processes("server", "runsc-sandbox")
 	equal(t, len(sentries), 1)
 	for pid, below := range sentries {
 		contains(t, below, "/forkpen-")

@@ -36,6 +36,8 @@ type Internet struct {
 	CA *authority.Authority
 	// Flags make a server use it.
 	Flags []string
+	// NameServer is HOST:PORT.
+	NameServer string
 
 	mu      sync.Mutex
 	moved   map[string][]netip.Addr
@@ -43,7 +45,12 @@ type Internet struct {
 }
 
 // StartInternet keeps its files in dir, and lasts as long as the process. Only a test under Main may call it.
-func StartInternet(dir string, web http.Handler) (_ *Internet, err error) {
+func StartInternet(dir string, web http.Handler) (*Internet, error) {
+	return StartInternetOn(dir, "127.0.0.1", web)
+}
+
+// StartInternetOn is StartInternet with the name server on another address of the tests' namespace.
+func StartInternetOn(dir, host string, web http.Handler) (_ *Internet, err error) {
 	if os.Getenv(rootVar) == "" {
 		return nil, errors.New("this is not the tests' network namespace")
 	}
@@ -58,13 +65,14 @@ func StartInternet(dir string, web http.Handler) (_ *Internet, err error) {
 	if in.CA, err = authority.Open(caFile, "the tests' internet"); err != nil {
 		return nil, err
 	}
-	dns, dnsErr := net.ListenPacket("udp", "127.0.0.1:0")
+	dns, dnsErr := net.ListenPacket("udp", net.JoinHostPort(host, "0"))
 	plain, plainErr := net.Listen("tcp", ":80")
 	secured, err := net.Listen("tcp", ":443")
 	if err = errors.Join(err, dnsErr, plainErr); err != nil {
 		return nil, err
 	}
-	in.Flags = []string{"--dns=" + dns.LocalAddr().String(), "--upstream-ca=" + caFile}
+	in.NameServer = dns.LocalAddr().String()
+	in.Flags = []string{"--dns=" + in.NameServer, "--upstream-ca=" + caFile}
 	server := &http.Server{Handler: web, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)

@@ -30,6 +30,9 @@ func NewNamespace(t testing.TB) *Namespace {
 	return n
 }
 
+// For returns the same namespace, with methods that fail a subtest.
+func (n *Namespace) For(t testing.TB) *Namespace { return &Namespace{n.Name, t} }
+
 // Report logs the pods, the events, and the end of what each container has printed, in earlier lives too.
 func (n *Namespace) Report() {
 	n.t.Helper()
