@@ -152,8 +152,8 @@ func (s *Session) broken(ctx context.Context, err error) error {
 		return fmt.Errorf("sandbox %s: %w; if it stays so, delete it", s.Sandbox.ID, err)
 	case over(sb):
 		return endedError(sb)
-	case sb.Step.Moving:
-		return fault.Asleep.Errorf("sandbox %s was moved to another node under the call; its commands go on there", sb.ID)
+	case sb.Step.Moving || sb.State == store.Running && sb.Node != s.Sandbox.Node: // as after a restart, clients attach again
+		return fault.Unavailable.Errorf("sandbox %s was moved to another node under the call; its commands go on there", sb.ID)
 	case sb.State == store.Pausing || sb.State == store.Paused:
 		return fault.Asleep.Errorf("sandbox %s was paused under the call; its commands go on when it is resumed", sb.ID)
 	case sb.State == store.Stopping || sb.State == store.Stopped:
