@@ -3,6 +3,8 @@
 package cluster
 
 import (
+	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -11,9 +13,25 @@ import (
 // metric adds up a replica's series that start so.
 func (r *release) metric(pod, prefix string) float64 {
 	r.t.Helper()
-	status, page := get(r.t, nil, "http://"+r.address(pod, "7411")+"/metrics", r.key)
-	equal(r.t, status, http.StatusOK)
-	return total(page, prefix)
+	return total(must(scrape("http://"+r.address(pod, "7411")+"/metrics", r.key))(r.t), prefix)
+}
+
+func scrape(url, key string) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+key)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, page)
+	}
+	return string(page), err
 }
 
 func total(page, prefix string) (sum float64) {

@@ -86,7 +86,7 @@ nodes:
   count: 2
   # Settings that only the nodes get, such as max-sandboxes and pool-size.
   settings: {}
-  # For all of a node's sandboxes. The memory is both the request and the limit.
+  # For all of a node's sandboxes. The memory is both the request and the limit. A build needs 3Gi.
   memory: 8Gi
   resources:
     requests: {cpu: "2"}
