@@ -37,6 +37,7 @@ func TestAutoscaling(t *testing.T) {
 		equal(t, r.Get("statefulset/forkpen-node", "{.spec.replicas}"), nodes)
 	}
 
+	check(t, r.create("").Pause(t.Context())) // which takes no place
 	first := r.create("")
 	settles("0 1", "1")
 	var second marked
@@ -67,20 +68,22 @@ func serveExternalMetrics(t *testing.T, r *release) {
 	})
 	mux.HandleFunc("/apis/"+group+"/v1beta1/namespaces/"+r.Name+"/", func(w http.ResponseWriter, req *http.Request) {
 		name := path.Base(req.URL.Path)
-		series := name + " "
-		if label, value, ok := strings.Cut(req.FormValue("labelSelector"), "="); ok {
-			series = fmt.Sprintf("%s{%s=%q} ", name, label, value)
-		}
+		_, leftOut, _ := strings.Cut(strings.TrimSuffix(req.FormValue("labelSelector"), ")"), "state notin (")
 		var value float64
 		for _, url := range replicas {
 			page, err := scrape(url, r.key)
-			if err != nil || !strings.Contains(page, "\n"+series) {
-				http.Error(w, fmt.Sprint("a replica does not have ", series, err), http.StatusServiceUnavailable)
+			if err != nil || !strings.Contains(page, "\n"+name) {
+				http.Error(w, fmt.Sprint("a replica does not have ", name, err), http.StatusServiceUnavailable)
 				return
-			} else if name == "forkpen_sandboxes" {
-				value = max(value, total(page, series))
+			}
+			own := total(page, name+" ") + total(page, name+"{")
+			for state := range strings.SplitSeq(leftOut, ",") {
+				own -= total(page, fmt.Sprintf("%s{state=%q}", name, state))
+			}
+			if name == "forkpen_sandboxes" {
+				value = max(value, own)
 			} else {
-				value += total(page, series)
+				value += own
 			}
 		}
 		w.Header().Set("Content-Type", "application/json")

@@ -114,7 +114,7 @@ networkPolicy:
   # Those that may read the nodes' /metrics, which takes no key. With none, none may.
   metricsFrom: []
 
-# Adds nodes while creates wait, or while the nodes have more than sandboxesPerNode each.
+# Adds nodes while creates wait, or while the nodes have more than sandboxesPerNode awake each.
 # It needs an adapter for external metrics, and a Prometheus that reads each replica's /metrics
 # with an API key as its bearer token. These are the rules for prometheus-adapter:
 #

@@ -23,6 +23,8 @@ spec:
     external:
       metric:
         name: forkpen_sandboxes
-        selector: {matchLabels: {{ merge (dict "state" "running") $own.matchLabels | toJson }}}
+        selector:
+          matchLabels: {{ toJson $own.matchLabels }}
+          matchExpressions: [{key: state, operator: NotIn, values: [paused, stopped]}]
       target: {type: AverageValue, averageValue: {{ int $own.sandboxesPerNode | quote }}}
 {{- end }}
