@@ -83,10 +83,15 @@ func (f *front) close() {
 	_, _ = f.tcp.Close(), f.local.Close()
 }
 
-// serve returns when ctx ends or quit is closed, once no handler runs.
+// serve returns when ctx ends or quit is closed, once no handler runs. Calls under way have a second more than the grace.
 func (f *front) serve(ctx context.Context, handler http.Handler, quit <-chan struct{}, grace time.Duration) error {
 	s := &http.Server{
-		Handler:           handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if ctx.Err() != nil {
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		}),
 		ConnContext:       markOwner,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       10 * time.Minute,
@@ -113,7 +118,10 @@ func (f *front) serve(ctx context.Context, handler http.Handler, quit <-chan str
 	case <-quit:
 	}
 
-	stop(grace)
+	// A call that is sent on a connection as that is closed fails. So busy clients first get a moment to go to another replica.
+	notice := min(grace, time.Second)
+	time.Sleep(notice)
+	stop(grace - notice + time.Second)
 	f.log.Info("stopped serving")
 	return err
 }

@@ -213,7 +213,7 @@ func (p *process) serve(ctx context.Context, db *store.Store, g ground, front *f
 	status, _ = nodes.Status(ctx)
 	log.Info("serving", "url", front.url, "home", p.Home, "version", version.Version, "adopted", status.GetSandboxes())
 	ready()
-	return front.serve(ctx, handler, p.quit, g.grace+time.Second)
+	return front.serve(ctx, handler, p.quit, g.grace)
 }
 
 // inBackground runs work until stop is called, which waits for it.
