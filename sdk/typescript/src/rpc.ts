@@ -11,6 +11,7 @@ import { FileService } from './gen/forkpen/v1/file_pb.js'
 import { EpisodeService, JobService } from './gen/forkpen/v1/job_pb.js'
 import { MicroService } from './gen/forkpen/v1/micro_pb.js'
 import { NetworkService } from './gen/forkpen/v1/network_pb.js'
+import { NodeService } from './gen/forkpen/v1/node_pb.js'
 import { SandboxService } from './gen/forkpen/v1/sandbox_pb.js'
 import { SecretService } from './gen/forkpen/v1/secret_pb.js'
 import { ServerService } from './gen/forkpen/v1/server_pb.js'
@@ -37,6 +38,7 @@ const services = {
   key: KeyService,
   micro: MicroService,
   network: NetworkService,
+  node: NodeService,
   sandbox: SandboxService,
   secret: SecretService,
   server: ServerService,
