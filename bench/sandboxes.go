@@ -93,7 +93,7 @@ func (b *bench) pooled(name string, s *server, job func() (find func() (*client.
 				if err != nil {
 					return err
 				}
-				if all.Add(1); sb.Pooled {
+				if all.Add(1) > 1 && sb.Pooled {
 					hits.Add(1)
 				}
 				return sb.Delete(b.ctx)
@@ -101,7 +101,7 @@ func (b *bench) pooled(name string, s *server, job func() (find func() (*client.
 		},
 		note: func() string {
 			status, _ := s.api.Status(b.ctx)
-			// The first create was not timed, and cannot hit.
+			// The first create was not timed.
 			return fmt.Sprintf("pool of up to %d, %d%% hits", status.PoolSize, 100*hits.Load()/(all.Load()-1))
 		},
 	}
