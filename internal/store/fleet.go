@@ -50,7 +50,7 @@ func (s *Store) JoinNode(ctx context.Context, n Node) error {
 			return err
 		}
 		_, err = tx.exec("INSERT INTO fleet ("+nodeColumns+") VALUES ("+placeholders(1, 9)+`)
-			ON CONFLICT (id) DO UPDATE SET name = $2, session = $3, lost = $4, leaving = $6, max_sandboxes = $7, gpus = $8, since = $9`, n.columns()...)
+			ON CONFLICT (id) DO UPDATE SET name = $2, session = $3, lost = $4, leaving = $6, max_sandboxes = $7, gpus = $8, since = $9, spare = 0`, n.columns()...)
 		return err
 	})
 }
@@ -133,16 +133,21 @@ func checkLost(tx *statements, id string) error {
 	return err
 }
 
-// reserve checks, for a sandbox whose record has just been put on a node, that it fits there. What a node has is counted, and so cannot drift.
+// reserve checks, for a sandbox whose record has just been put on a node, that it fits there. A place that is freed is not noted:
+// when those that were last found free are used up, the node's sandboxes are counted again. So the figure cannot drift, and few creates pay for it.
 func reserve(tx *statements, sb Sandbox) error {
-	n, err := lockOpenNode(tx, sb.Node)
-	if err == nil {
-		err = atMost(tx, n.MaxSandboxes, "SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+awake, n.ID)
+	type booking struct {
+		Node
+		spare int64
+	}
+	n, err := one(tx, func(b *booking) []any { return append(b.columns(), &b.spare) }, "UPDATE fleet SET spare = spare - 1 WHERE id = $1 RETURNING "+nodeColumns+", spare", sb.Node)
+	if err == nil && n.spare < 0 {
+		n.spare, err = one(tx, itself[int64], "UPDATE fleet SET spare = max_sandboxes - (SELECT COUNT(*) FROM sandboxes WHERE node = $1 AND "+awake+") WHERE id = $1 RETURNING spare", n.ID)
 	}
 	if err == nil && sb.Contract.HasGPUs() {
 		err = atMost(tx, n.GPUs, "SELECT COALESCE(SUM(gpus), 0) FROM sandboxes WHERE node = $1 AND "+awake, n.ID)
 	}
-	if errors.Is(err, ErrTooMany) {
+	if errors.Is(err, ErrTooMany) || errors.Is(err, ErrNotFound) || err == nil && (!n.Open() || n.spare < 0) {
 		return ErrFull
 	}
 	return err

@@ -27,6 +27,14 @@ func TestANodeIsNeverOverbooked(t *testing.T) {
 		f.want(f.race(store.ErrFull, book("big", 2)), 2)
 		f.want(f.race(store.ErrFull, book("big", 1)), 1)
 		f.want(f.race(store.ErrFull, book("big", 0)), 4)
+		freed, err := f.Placed(f.Context(), "big")
+		f.check(err)
+		for _, p := range freed[:3] {
+			sb, err := f.Sandbox(f.Context(), p.ID)
+			f.check(err)
+			f.move(sb, store.Stopped, store.Now())
+		}
+		f.want(f.race(store.ErrFull, func(s *store.Store, i int) error { return book("big", 0)(s, 100+i) }), 3)
 		for _, id := range []string{"drained", "lost", "unknown"} {
 			f.want(f.race(store.ErrFull, book(id, 0)), 0)
 		}

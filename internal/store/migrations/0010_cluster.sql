@@ -2,7 +2,7 @@
 -- +goose Up
 ALTER TABLE installation ADD COLUMN clustered BOOLEAN NOT NULL DEFAULT FALSE;
 
--- The nodes of a cluster. session is the one of its lease in which a node last joined.
+-- The nodes of a cluster. session is the one of its lease in which a node last joined. At least spare of its places are free.
 CREATE TABLE fleet (
     id            TEXT PRIMARY KEY,
     name          TEXT NOT NULL,
@@ -12,7 +12,8 @@ CREATE TABLE fleet (
     leaving       BOOLEAN NOT NULL,
     max_sandboxes BIGINT NOT NULL,
     gpus          BIGINT NOT NULL,
-    since         BIGINT NOT NULL
+    since         BIGINT NOT NULL,
+    spare         BIGINT NOT NULL DEFAULT 0
 );
 
 -- Captures of the disks of workspaces and volumes, in the bucket. A subject has one that is ready at most.
