@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -34,7 +35,7 @@ func openClusterRig(dir string) (*rig, error) {
 		err = r.grow(2, 2)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w\n%s%v", err, c.Logs(), c.Close())
+		return nil, errors.Join(err, errors.New(c.Logs()), c.Close())
 	}
 	return r, nil
 }

@@ -222,8 +222,8 @@ func testAnyReplica(t *testing.T, f *fleet) {
 	for id := range made.Range {
 		equal(t, strings.Contains(f.cli(t, "du").ok(t), id.(string)), false)
 	}
-	for sb := range f.api.List(ctx, client.ListOptions{}) {
-		if sb.Name == "" { // the program's workers
+	for sb, err := range f.api.List(ctx, client.ListOptions{}) {
+		if check(t, err); sb.Name == "" { // the program's workers
 			check(t, sb.Delete(ctx))
 		}
 	}

@@ -88,7 +88,7 @@ func (b *Bucket) explain(ctx context.Context, err error) error {
 	case minio.ToErrorResponse(err).Code == minio.NoSuchKey:
 		return ErrMissing
 	}
-	return fault.Unavailable.Retryf(5*time.Second, "the bucket %s cannot be used: %v", b.name, err) //nolint:errorlint // a local file's end, say, is not its caller's
+	return fault.Unavailable.Retryf(5*time.Second, "the bucket %s cannot be used: %v", b.name, err) // not wrapped: a local file's end, say, is not its caller's
 }
 
 // PutFile stores so many bytes of a file.

@@ -80,10 +80,12 @@ var (
 func Open(ctx context.Context, c Config) (*Service, error) {
 	s := &Service{Config: c, turns: semaphore.NewWeighted(int64(max(2, runtime.NumCPU()/2))), running: map[string]*run{}, changed: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
-	if s.Fleet.Clustered() {
+	if err := s.failLeft(ctx, func(server string) bool { return server == s.Fleet.Server() }); err != nil {
+		return nil, err
+	} else if s.Fleet.Clustered() {
 		s.wg.Go(s.watchReplicas)
 	}
-	return s, s.failLeft(ctx, func(server string) bool { return server == s.Fleet.Server() })
+	return s, nil
 }
 
 // failLeft fails the unfinished builds of the servers that are gone.

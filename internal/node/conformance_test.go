@@ -320,8 +320,8 @@ func (s *suite) stalls(t *testing.T) {
 		check(t, conn.SetReadDeadline(time.Now()))
 		equal(t, os.IsTimeout(second(conn.Read(make([]byte, 1)))), true)
 		filling.Go(func() { // until the guest, which reads none of it, takes no more
-			for sent := make(chan error, 1); ; {
-				go func() { sent <- second(conn.Write(make([]byte, 1<<20))) }()
+			for sent := make(chan struct{}, 1); ; {
+				go func() { _, _ = conn.Write(make([]byte, 1<<20)); sent <- struct{}{} }()
 				select {
 				case <-sent:
 				case <-time.After(300 * time.Millisecond):

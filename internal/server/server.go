@@ -160,10 +160,10 @@ func (p *process) serve(ctx context.Context, db *store.Store, g ground, front *f
 		Store: db, Templates: templates, Sandboxes: sandboxes, Collector: collector, Presets: presets, Tokens: tokens, Tenants: tenants,
 		Transport: transport, Fleet: nodes, Log: log,
 	})
-	defer builds.Close()
 	if err != nil {
 		return err
 	}
+	defer builds.Close()
 	templates.OnDemand = builds.OnDemand
 
 	trials := max(min(16*runtime.NumCPU(), int(status.MaxSandboxes/2)), 1)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -31,7 +32,7 @@ func (s *Store) ClaimTasks(ctx context.Context, node string, now time.Time, leas
 func (s *Store) Reschedule(ctx context.Context, id string, revision int64, due time.Time) error {
 	return s.write(ctx, func(tx *statements) error {
 		_, err := one(tx, itself[int], "SELECT 1 FROM sandboxes WHERE id = $1 AND revision = $2"+tx.forUpdate(""), id, revision)
-		if err == ErrNotFound {
+		if errors.Is(err, ErrNotFound) {
 			return ErrStale
 		} else if err == nil {
 			_, err = tx.exec("UPDATE tasks SET due = $2 WHERE sandbox = $1", id, micros{&due})

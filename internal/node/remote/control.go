@@ -45,7 +45,7 @@ func anyReplica[Req, Res any](ctx context.Context, c *Control, call func(rpc.Con
 			c.silent.Store(url)
 		}
 	}
-	return res, fault.Unavailable.Retryf(2*time.Second, "none of %d replicas answers: %v", len(tried), err) //nolint:errorlint // it is not a node that is away
+	return res, fault.Unavailable.Retryf(2*time.Second, "none of %d replicas answers: %v", len(tried), err) // not wrapped: it is not a node that is away
 }
 
 // asText mends a message's strings. A guest chooses some, and one that is not UTF-8 would keep a whole batch from being sent.

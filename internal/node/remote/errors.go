@@ -71,7 +71,7 @@ func decode(ctx context.Context, err error) error {
 	case failure == nil && ctx.Err() != nil:
 		return ctx.Err()
 	case failure == nil:
-		return fault.Unavailable.Retryf(2*time.Second, "%w (%v); try again", node.ErrAway, err) //nolint:errorlint // the end of a connection is not that of a stream
+		return fault.Unavailable.Retryf(2*time.Second, "%w (%v); try again", node.ErrAway, err) // not wrapped: the end of a connection is not that of a stream
 	}
 	t := told{text: text}
 	for _, name := range failure.Wraps {
