@@ -278,7 +278,7 @@ func TestClusterLosesANode(t *testing.T) {
 	f.awaitNode(lost, client.NodeIsLost)
 	equal(t, f.await(scratch, "ended", isIn(client.Ended)).Cause, client.NodeLost)
 	account := receiptOf(t, scratch)
-	contains(t, account.Network.Why+fmt.Sprint(account.Cleanup), "had not reported", "once it is back")
+	contains(t, account.Network.Why+fmt.Sprint(account.Cleanup), "had not reported", "until it is back")
 	contains(t, f.await(durable, "stopped", isIn(client.Stopped)).CauseDetail, "node")
 	equal(t, marks(t, durable), "files=saved memory=")
 	equal(t, len(eventsOf(t, durable, "sandbox.recovered")), 1)

@@ -80,7 +80,7 @@ is, and after an error this can be run again.`,
 		if err != nil {
 			return err
 		}
-		err = out.Print(done, fmt.Sprintf("The bucket has %d blobs, %d captures and %d disks. Make the cluster's Secret of %s, and install it.", done.Blobs, done.Captures, done.Disks, to.KeyDir))
+		err = out.Print(done, fmt.Sprintf("Blobs: %d. Captures: %d. Disks: %d. Make the cluster's Secret of %s, and install it.", done.Blobs, done.Captures, done.Disks, to.KeyDir))
 		return cmp.Or(err, cli.ReportGaps(nil, done.Failures, "not imported"))
 	}
 	return cmd

@@ -29,6 +29,7 @@ func TestChart(t *testing.T) {
 		"nodes.settings.key-dir=/keys":          "cannot have key-dir",
 		"bucket.url=https://bucket.example.com": "/bucket/url",
 		"nodeLease=40":                          "/nodeLease",
+		"nodes.memory=2GiB":                     "/nodes/memory",
 		"nodes.replicas=3":                      "'replicas' not allowed",
 	} {
 		_, err := n.TryHelm("install", "forkpen", chart, with(value))
@@ -36,7 +37,7 @@ func TestChart(t *testing.T) {
 	}
 
 	// With every option on, the API server takes each object. Nothing here enforces a NetworkPolicy or serves an Ingress.
-	all := with("nodes.count=1", "domain=sandboxes.example.com", "ingress.enabled=true", "ingress.className=any", "ingress.tlsSecret=public", "tls.existingSecret=tls",
+	all := with("nodes.count=1", "saveInterval=0", "domain=sandboxes.example.com", "ingress.enabled=true", "ingress.className=any", "ingress.tlsSecret=public", "tls.existingSecret=tls",
 		"autoscaling.enabled=true", "autoscaling.matchLabels.service=forkpen", "nodes.persistence.storageClassName=fast", "nodes.priorityClassName=high",
 		"nodes.nodeSelector.pool=none", "nodes.tolerations[0].operator=Exists", "replicas.nodeSelector.pool=none", "replicas.maxUnavailable=50%",
 		"networkPolicy.apiFrom[0].ipBlock.cidr=192.0.2.0/24", "networkPolicy.metricsFrom[0].podSelector.matchLabels.app=prometheus",
@@ -51,6 +52,7 @@ func TestChart(t *testing.T) {
 	}
 	equal(t, fmt.Sprintln(setting("forkpen", "DOMAIN"), setting("forkpen", "MAX_QUEUE"), setting("forkpen", "POOL_SIZE"), setting("forkpen-node", "POOL_SIZE"), setting("forkpen-node", "ALLOW_PRIVATE")),
 		"sandboxes.example.com:443 1000000 4 0 a:1,b:2\n")
+	equal(t, setting("forkpen", "SAVE_INTERVAL"), "0")
 	equal(t, n.Get("statefulset/forkpen-node", "{..containers[0].resources..memory}"), "8Gi 8Gi")
 	equal(t, n.Get("ingress/forkpen", "{.spec.rules[*].host}"), "sandboxes.example.com *.sandboxes.example.com")
 	admitted := func(role string) string {

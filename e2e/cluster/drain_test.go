@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -41,4 +42,24 @@ func testDrain(t *testing.T, r *release) {
 
 	r.Kubectl("uncordon", kube.Node)
 	r.awaitRollout()
+}
+
+// testAbandon scales the replicas down first, and takes the way out that the manual gives.
+func testAbandon(t *testing.T, r *release) {
+	pod := nodePods[0]
+	r.on(pod, func() { must(r.api.Create(t.Context(), client.CreateOptions{}))(t) })
+	await := func(pods ...string) {
+		r.Kubectl(append([]string{"wait", "--for=delete", "--timeout=" + kube.Patience.String(), "pod"}, pods...)...)
+	}
+	r.Kubectl("scale", "statefulset", "forkpen", "--replicas=0")
+	await(replicaPods...)
+	r.Kubectl("scale", "statefulset", "forkpen-node", "--replicas=0")
+	kube.Eventually(t, func() error {
+		if !strings.Contains(r.Kubectl("logs", pod), "leaving, once") {
+			return errors.New("it has not been told to end")
+		}
+		return nil
+	})
+	_, _ = r.Try("exec", pod, "--", "sh", "-c", "kill -QUIT 1") // which may end this shell too
+	await(pod)
 }

@@ -4,7 +4,7 @@ package cluster
 
 import "testing"
 
-// TestLife takes one release, with short leases, through what befalls a cluster. Each part leaves it whole.
+// TestLife takes one release, with short leases, through what befalls a cluster. Each part but the last leaves it whole.
 func TestLife(t *testing.T) {
 	r := newRelease(t)
 	r.seed()
@@ -16,4 +16,5 @@ func TestLife(t *testing.T) {
 	r.part("a node is drained", testDrain)
 	r.part("a node is cut off", testCut)
 	r.part("an upgrade under load", testUpgrade)
+	r.part("a node that nobody can empty is ended by hand", testAbandon)
 }

@@ -43,9 +43,9 @@ until another node has room. The drain goes on if this command is interrupted.`,
 		for said, since := n, time.Now(); err == nil && !*noWait && n.State == client.NodeDraining; {
 			if left := n.Sandboxes + n.Sleepers + n.Volumes; left != said.Sandboxes+said.Sleepers+said.Volumes {
 				said, since = n, time.Now()
-			} else if time.Since(since) > 30*time.Second {
+			} else if time.Since(since) > 10*time.Second {
 				since = time.Now()
-				warn("%s still has %d sandboxes awake, %d asleep and %d volumes; `forkpen node ls` shows whether another has room, and `forkpen du` what has failed", n.Name, n.Sandboxes, n.Sleepers, n.Volumes)
+				warn("%s still has %d sandboxes awake, %d asleep and %d volumes; `forkpen node ls` shows whether another has room, `forkpen status` whether the bucket answers, and `forkpen du` what has failed", n.Name, n.Sandboxes, n.Sleepers, n.Volumes)
 			}
 			n, err = nodeSoon(ctx, c, n)
 		}
@@ -87,7 +87,7 @@ in the bucket. The sandboxes that slept on it and have none end, with the cause 
 		} else if len(done.LostVolumes) > 0 {
 			warn("these volumes had no copy, and the node is listed until they are deleted: %s", strings.Join(done.LostVolumes, ", "))
 		}
-		return out.Print(done, fmt.Sprintf("%d workspaces went back to their last copy, and %d sandboxes ended", len(done.Recovered), len(done.Ended)))
+		return out.Print(done, fmt.Sprintf("Workspaces back at their last copy: %d. Sandboxes ended: %d. Its volumes are at their last copy too.", len(done.Recovered), len(done.Ended)))
 	})
 	return cmd
 }

@@ -13,7 +13,7 @@ import (
 
 func warnWatched(what string, quota client.Quota) {
 	if quota == client.Watched {
-		warn("%s has a watched quota: a sandbox that writes past it is stopped within seconds, and not refused at once; `forkpen doctor` says why", what)
+		warn("%s has a watched quota: a sandbox that writes past it is stopped within seconds, and not refused at once; `forkpen doctor` says why, and a cluster needs nodes.privileged", what)
 	}
 }
 

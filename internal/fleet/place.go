@@ -199,7 +199,7 @@ func (f *Fleet) queue(ctx context.Context, deadline time.Time) error {
 	defer f.queued.Add(-1)
 	if waiting > int64(f.MaxQueue) || time.Now().After(deadline) {
 		if len(f.Present()) == 0 {
-			return fault.Unavailable.Retryf(5*time.Second, "no node answers; try again")
+			return fault.Unavailable.Retryf(5*time.Second, "no node answers; try again, or see `forkpen node ls`")
 		}
 		return fault.Busy.Retryf(2*time.Second, "no node has room, and %d creates wait; try again, delete sandboxes, or add a node", waiting-1)
 	}

@@ -146,7 +146,7 @@ func (s *Service) finishOnce(ctx context.Context, sb store.Sandbox) (_ store.San
 		if s.collector.Held() && sb.Capture+sb.Disk != "" {
 			last.Fields[evidence.FieldLeft] = "a backup was being made, and its files go when that is done"
 		} else if sb.History.Severed || s.fleet.Lost(sb.Node) {
-			last.Fields[evidence.FieldLeft] = "a node that it was on was lost, and what that has of it goes once it is back"
+			last.Fields[evidence.FieldLeft] = "a node that it was on was lost, and what that has of it stays on its disk until it is back"
 		}
 		err = s.collector.ReleaseSandbox(ctx, sb)
 	}

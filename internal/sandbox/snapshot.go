@@ -248,7 +248,7 @@ func (s *Service) explainSnapshot(ctx context.Context, snap store.Snapshot, err 
 	case fault.Unrestorable.Has(err):
 		return fmt.Errorf("snapshot %s: %w; its files alone may still start (--files)", snap.ID, err)
 	case fault.Damaged.Has(err):
-		return fmt.Errorf("snapshot %s: %w; use another, or restore the home from a backup", snap.ID, err)
+		return fmt.Errorf("snapshot %s: %w; use another, or restore it from a backup of the home or the bucket", snap.ID, err)
 	}
 	return err
 }

@@ -56,7 +56,7 @@ func (p *process) joinCluster(ctx context.Context, db *store.Store) (g ground, e
 		Lease: p.NodeLease, LostAfter: p.LostAfter, MaxQueue: p.MaxQueue, QueueTimeout: p.QueueTimeout,
 		CheckBucket: func(ctx context.Context) error {
 			if err := m.bucket.Check(ctx, installation); err != nil {
-				return fault.Unavailable.Retryf(5*time.Second, "nothing new is made while the cluster's bucket cannot be used: %w", err)
+				return fault.Unavailable.Retryf(5*time.Second, "nothing new is made just now: %w", err)
 			}
 			return nil
 		},

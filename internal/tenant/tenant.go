@@ -75,7 +75,7 @@ func Acting(tenant, actor string) Principal {
 // caller must give the very error that it gives for a missing one.
 var ErrHidden = fault.NotFound.Errorf("not found")
 
-const onTheMachine = "run the command on the server's machine with `--server local`, or over ssh://"
+const onTheMachine = "run the command on the server's machine with `--server local`, over ssh://, or in a cluster with `kubectl exec` in a replica"
 
 // Authorize decides whether p may act on something that owner has.
 func Authorize(p Principal, action Action, owner string) error {
