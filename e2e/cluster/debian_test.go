@@ -23,11 +23,15 @@ import (
 // serveDebian stands in for Debian's image with the root of forkpen's own, and for a mirror with one empty package that provides all of base's.
 func serveDebian(t *testing.T, mirror string) {
 	root := must(exec.Command(testenv.Path("scripts", "image-root.sh"), runtime.GOARCH).Output())(t)
-	const unsigned = "Acquire::AllowInsecureRepositories true; APT::Get::AllowUnauthenticated true;\n"
 	var settings bytes.Buffer
 	w := tar.NewWriter(&settings)
-	check(t, w.WriteHeader(&tar.Header{Name: "etc/apt/apt.conf.d/unsigned", Mode: 0o644, Size: int64(len(unsigned))}))
-	must(w.Write([]byte(unsigned)))(t)
+	for name, text := range map[string]string{
+		"etc/apt/apt.conf.d/unsigned": "Acquire::AllowInsecureRepositories true; APT::Get::AllowUnauthenticated true;\n",
+		"etc/apt/sources.list":        "deb http://debian.test/debian trixie main\ndeb http://debian.test/debian-security trixie-security main\n",
+	} {
+		check(t, w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(text))}))
+		must(w.Write([]byte(text)))(t)
+	}
 	check(t, w.Close())
 	const hub = "index.docker.io"
 	must(internet())(t).Move(hub, testenv.Public)
