@@ -298,7 +298,7 @@ func TestClusterLosesANode(t *testing.T) {
 	f.cli(t, "node", "forget", lost.Name).fails(t, 125, "ready", "drain")
 	lost.Stop(syscall.SIGKILL)
 	f.awaitNode(lost, client.NodeIsLost)
-	contains(t, f.cli(t, "node", "forget", lost.Name).ok(t), "1 sandboxes ended")
+	contains(t, f.cli(t, "node", "forget", lost.Name).ok(t), "Sandboxes ended: 1.")
 	equal(t, f.get(sleeper).Cause, client.NodeLost)
 	equal(t, len(must(f.operator().Nodes(ctx))(t)), 1)
 }
