@@ -87,7 +87,7 @@ func (f *Fleet) Drain(ctx context.Context, p tenant.Principal, nameOrID string, 
 func (f *Fleet) Drop(ctx context.Context, record store.Node) error {
 	m := f.member(record.ID)
 	m.record = record
-	return ignoreStale(f.drop(ctx, m))
+	return store.IgnoreStale(f.drop(ctx, m))
 }
 
 // Census counts a cluster's nodes by state. Every state has an entry.

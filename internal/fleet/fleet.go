@@ -55,9 +55,8 @@ type Fleet struct {
 	looking  flight.Group
 	thorough *semaphore.Weighted
 
-	mu       sync.Mutex
-	members  map[string]*member // by ID
-	replicas []cluster.Member
+	mu      sync.Mutex
+	members map[string]*member // by ID
 	// sighted is when the leases were last read, and trusted since when that has gone well.
 	sighted, trusted time.Time
 	// trouble is what has last failed, by what was asked.
@@ -181,15 +180,11 @@ func (f *Fleet) Tends(id string) bool {
 }
 
 // Replicas returns those that are live, this one too.
-func (f *Fleet) Replicas() []cluster.Member {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Clone(f.replicas)
-}
+func (f *Fleet) Replicas() []cluster.Member { return f.Roster.Replicas() }
 
 // Others returns the replicas that are live, but for this one.
 func (f *Fleet) Others() []cluster.Member {
-	return slices.DeleteFunc(f.Roster.Replicas(), func(m cluster.Member) bool { return m.Name == f.Self.Name })
+	return slices.DeleteFunc(f.Replicas(), func(m cluster.Member) bool { return m.Name == f.Self.Name })
 }
 
 // Gone reports whether no live replica has a name, which one had before this call.
@@ -201,7 +196,7 @@ func (f *Fleet) Gone(ctx context.Context, replica string) bool {
 		return false
 	}
 	_, err := f.Roster.Refresh(ctx, "") // it may have only just come
-	return err == nil && !has(f.Roster.Replicas())
+	return err == nil && !has(f.Replicas())
 }
 
 // Accepts says why no sandbox may be created just now.

@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -136,7 +135,7 @@ func (a *attendant) join(ctx context.Context, m member) error {
 	status := m.status
 	if m.failure != nil || status.GetSession() == "" {
 		if m.record.Lost && (m.record.Leaving || time.Since(m.record.Since) > keepLost) {
-			return ignoreStale(a.drop(ctx, m))
+			return store.IgnoreStale(a.drop(ctx, m))
 		}
 		return nil
 	} else if status.Admitted && !m.record.Lost && m.record.Session == status.Session && m.record.GPUs == status.Gpus { // a driver may be loaded late
@@ -146,7 +145,7 @@ func (a *attendant) join(ctx context.Context, m member) error {
 	}
 	record := store.Node{ID: a.id, Name: m.lease.Name, Session: status.Session, Leaving: status.Leaving, MaxSandboxes: status.MaxSandboxes, GPUs: status.Gpus, Since: store.Now()}
 	if err := a.Store.JoinNode(ctx, record); err != nil {
-		return ignoreStale(err)
+		return store.IgnoreStale(err)
 	} else if err := a.tender.Purge(ctx, a.id); err != nil {
 		return err
 	} else if err := m.node.Direct(ctx, &pb.Direction{Session: status.Session, Admit: true}); err != nil {
@@ -162,13 +161,6 @@ func (f *Fleet) drop(ctx context.Context, m member) error {
 	err := f.Store.DropNode(ctx, m.record)
 	if err == nil && m.node != nil && !m.lease.Live() {
 		f.Roster.Withdraw(m.lease.Name)
-	}
-	return err
-}
-
-func ignoreStale(err error) error {
-	if errors.Is(err, store.ErrStale) {
-		return nil
 	}
 	return err
 }

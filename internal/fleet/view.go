@@ -136,7 +136,6 @@ func (f *Fleet) find(id string) *member {
 func (f *Fleet) takeLeases(leases []cluster.Member) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.replicas = f.Roster.Replicas()
 	// Silence says nothing of a node while nobody could write a lease, or while we did not look.
 	own := slices.IndexFunc(leases, func(l cluster.Member) bool { return l.Session == f.Self.Session && l.Live() })
 	if own < 0 || time.Since(f.sighted) > f.Lease/2 {

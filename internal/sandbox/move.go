@@ -146,15 +146,8 @@ func (s *Service) archiveSleepers(ctx context.Context, id string, before time.Ti
 			giveUp(err) // it would be so for each
 			return err
 		}
-		return s.collector.Note("archive sandbox "+sb.ID, ignoreStale(err))
+		return s.collector.Note("archive sandbox "+sb.ID, store.IgnoreStale(err))
 	}))
-}
-
-func ignoreStale(err error) error {
-	if errors.Is(err, store.ErrStale) {
-		return nil
-	}
-	return err
 }
 
 // Preserve implements fleet.Tender.
@@ -179,7 +172,7 @@ func (s *Service) Empty(ctx context.Context, id string, leaving bool) error {
 	if !leaving {
 		awake = awake[:min(int64(len(awake)), max(s.fleet.FreePlaces()-waiting, 0))]
 	}
-	err = first(err, waitingErr, each(awake, func(sb store.Sandbox) error { return ignoreStale(ignore(s.beginMove(ctx, sb), fault.Ended)) }))
+	err = first(err, waitingErr, each(awake, func(sb store.Sandbox) error { return store.IgnoreStale(ignore(s.beginMove(ctx, sb), fault.Ended)) }))
 	var volumesErr error
 	var volumes sync.WaitGroup
 	volumes.Go(func() { _, volumesErr = s.volumes.Unload(ctx, id) })

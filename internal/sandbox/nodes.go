@@ -35,7 +35,7 @@ func (s *Service) Evacuate(ctx context.Context, record store.Node) error {
 		} else if s.fleet.Lost(record.ID) {
 			err = s.attend(ctx, sb.ID)
 		}
-		return ignoreStale(err)
+		return store.IgnoreStale(err)
 	}))
 }
 
@@ -99,7 +99,7 @@ func (s *Service) Reconcile(ctx context.Context, id string, thorough bool) error
 	err = first(
 		s.destroyStrays(ctx, id, strays(runs, placed)),
 		each(placed, func(p store.Placed) error {
-			return ignoreStale(s.reconcileOne(ctx, p, onNode[run{p.ID, p.Epoch}], thorough))
+			return store.IgnoreStale(s.reconcileOne(ctx, p, onNode[run{p.ID, p.Epoch}], thorough))
 		}),
 		s.meterLazily(ctx, id, runs),
 	)
@@ -210,7 +210,7 @@ func (s *Service) Forget(ctx context.Context, p tenant.Principal, nameOrID strin
 		if err == nil {
 			*list = append(*list, sb.ID)
 		}
-		return ignoreStale(err)
+		return store.IgnoreStale(err)
 	}
 	for err = s.fleet.Accepts(); err == nil; {
 		var held store.NodeHoldings

@@ -95,6 +95,14 @@ func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB) error {
 	return err
 }
 
+// IgnoreStale is for a change that does as well if another has come first.
+func IgnoreStale(err error) error {
+	if errors.Is(err, ErrStale) {
+		return nil
+	}
+	return err
+}
+
 // Close closes the database.
 func (s *Store) Close() error {
 	_ = s.FlushEvents() // on a full disk they are lost
