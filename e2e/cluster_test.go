@@ -267,6 +267,7 @@ func TestClusterLosesANode(t *testing.T) {
 	f.Leases.Cut(true, lost.Name)
 	frozen()
 	refused(t, second(scratch.Run(ctx, bash("true"))), client.Unavailable, "lease")
+	check(t, f.AwaitNodes(1)) // or else a replica that has not asked it since would still call it ready
 	f.Leases.Cut(false, lost.Name)
 	check(t, f.AwaitNodes(2))
 	until(t, scratch, "test $(wc -l < ticks) -gt "+sh(t, scratch, "wc -l < ticks"))
