@@ -26,6 +26,7 @@ import (
 	"github.com/forkpen/forkpen/internal/ident"
 	"github.com/forkpen/forkpen/internal/keeper"
 	"github.com/forkpen/forkpen/internal/testenv"
+	"github.com/forkpen/forkpen/internal/wire"
 )
 
 // baselines run programs from the base template's root without forkpen.
@@ -235,7 +236,7 @@ func (b *baselines) runscSaving(memory int64, program, ready []string) (checkpoi
 			return nil, err
 		}
 		commands.times = append(commands.times, time.Since(start))
-		link, err := gateway.Attach(<-linked, gateway.Nowhere{})
+		link, err := gateway.Attach(wire.Link{File: <-linked}, gateway.Nowhere{})
 		if err != nil {
 			return nil, err
 		}

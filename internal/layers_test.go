@@ -26,6 +26,7 @@ var layers = [][]string{
 	{
 		"internal/keeper", "internal/cgroup", "internal/driver", "internal/gateway", "internal/guestclient", "internal/guest",
 		"internal/disk", "internal/steward", "internal/capture", "internal/archive", "internal/engine", "internal/gpu",
+		"internal/vminit", "internal/vmkernel", "internal/vmm",
 	},
 	{"client", "internal/mcp", "internal/sshd", "internal/pilot", "internal/handoff", "internal/agent", "internal/workspace", "internal/harbor", "internal/results"},
 	{
@@ -81,7 +82,7 @@ func TestWhatEachPartMayLink(t *testing.T) {
 		"./internal/cli": func(dep string) bool { return !strings.HasPrefix(dep, module) || layerOf(dep) >= ground-1 },
 		// The agent is small, and holds nothing of the server.
 		"./cmd/forkpen-guest": func(dep string) bool {
-			return dep != "net/http" && (!strings.HasPrefix(dep, module) || layerOf(dep) == ground || dep == module+"internal/guest" || dep == module+"internal/steward")
+			return dep != "net/http" && (!strings.HasPrefix(dep, module) || layerOf(dep) == ground || slices.Contains([]string{"guest", "steward", "vminit", "vmm"}, strings.TrimPrefix(dep, module+"internal/")))
 		},
 		// No engine is ever in the server's process, and a worker holds nothing of the server.
 		"./cmd/forkpen": func(dep string) bool {

@@ -26,7 +26,7 @@ func main() {
 		}
 		return
 	}
-	os.Exit(cli.Main(server.Background{}, restore(), serve(), serveNode(), cluster(), doctor(), setUp(), dialStdio()))
+	os.Exit(cli.Main(server.Background{}, restore(), serve(), serveNode(), cluster(), kernel(), doctor(), setUp(), dialStdio()))
 }
 
 func serve() *cobra.Command {
@@ -138,9 +138,12 @@ func doctor() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		findings := server.Doctor(cmd.Context(), h)
 		var config server.Config
-		if config.Flags(); config.Complete("") != nil {
+		config.Flags()
+		unsettled := config.Complete("")
+		config.Home = h
+		findings := server.Doctor(cmd.Context(), config)
+		if unsettled != nil {
 			findings = append(findings, server.Finding{Check: "settings", Detail: "the server would not start with them; `forkpen serve --check` says why"})
 		} else {
 			findings = append(findings, config.ExamineGPUs()...)

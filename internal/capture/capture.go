@@ -18,8 +18,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -64,12 +62,16 @@ type File struct {
 	Name string `json:"name"`
 	Size int64  `json:"size"`
 	CRC  uint32 `json:"crc32c"`
+	// Holes is how much of Size took no room when it was saved.
+	Holes int64 `json:"holes,omitempty"`
 }
+
+func (f File) same(other File) bool { return f.Size == other.Size && f.CRC == other.CRC }
 
 // Size is that of all the files, were they to share nothing.
 func (m Manifest) Size() (size int64) {
 	for _, f := range m.Files {
-		size += f.Size
+		size += f.Size - f.Holes
 	}
 	return size
 }
@@ -226,30 +228,6 @@ func (d *Draft) Commit(id string, notes any, sync bool) (m Manifest, err error) 
 		_ = s.Remove(id)
 	}
 	return m, err
-}
-
-// A stamp says that a file was read, when, and how it then looked.
-type stamp struct {
-	at       time.Time
-	size     int64
-	modified time.Time
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func sum(path string) (File, stamp, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return File{}, stamp{}, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return File{}, stamp{}, err
-	}
-	h := crc32.New(castagnoli)
-	size, err := io.CopyBuffer(h, struct{ io.Reader }{f}, make([]byte, 256<<10))
-	return File{filepath.Base(path), size, h.Sum32()}, stamp{time.Now(), info.Size(), info.ModTime()}, err
 }
 
 // Manifest reads a capture's.

@@ -78,7 +78,7 @@ func (s *Store) writeIndex(ctx context.Context, id string, m Manifest) error {
 		}
 		if _ = f.Close(); err != io.EOF {
 			return err
-		} else if got != file {
+		} else if !got.same(file) {
 			return fault.Damaged.Errorf("is damaged: %s does not match its checksum", file.Name)
 		}
 	}

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/hostfs"
 )
 
 // trustFor is how long a file that has not changed since it was summed is not
@@ -93,7 +93,7 @@ func (r *Reader) verify(want File) error {
 		return fault.Damaged.Errorf("is damaged: %s is missing", want.Name)
 	case err != nil:
 		return fmt.Errorf("cannot be read: %w", err)
-	case got != want:
+	case !got.same(want):
 		return fault.Damaged.Errorf("is damaged: %s does not match its checksum", want.Name)
 	}
 	r.store.mu.Lock()
@@ -146,15 +146,17 @@ func (l *locator) assemble(path string, chunks []chunk) error {
 		return err
 	}
 	defer f.Close()
-	w := bufio.NewWriterSize(f, 1<<20)
-	for _, c := range chunks {
+	var pending []byte
+	var at int64
+	for i, c := range chunks {
 		data, err := l.read(c.hash)
-		if err == nil {
-			_, err = w.Write(data)
+		if pending = append(pending, data...); err == nil && (len(pending) >= 1<<20 || i == len(chunks)-1) {
+			err = hostfs.WriteData(f, pending, at)
+			at, pending = at+int64(len(pending)), pending[:0]
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return w.Flush()
+	return f.Truncate(at)
 }

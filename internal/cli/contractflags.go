@@ -23,6 +23,7 @@ func newContractFlags(cmd *cobra.Command) *contractFlags {
 	f, r := cmd.Flags(), &s.override.Resources
 	f.SortFlags = false
 	f.StringVar(&s.source, "contract", "", "take the `contract` from a file, or a saved one by a name with no . or /; other flags override it")
+	f.StringVar(&s.override.Isolation, "isolation", "", "put this `kind` of boundary around it: gvisor (the default), or vm for a virtual machine")
 	f.Float64Var(&r.CPU, "cpu", 0, "limit CPU to this `number` of cores (default 2)")
 	f.Var(sizeFlag(&r.Memory), "memory", "limit memory to this `size` (default 1GiB)")
 	f.Var(sizeFlag(&r.Disk), "disk", "limit written files to this `size` (default 5GiB)")
@@ -35,13 +36,14 @@ func newContractFlags(cmd *cobra.Command) *contractFlags {
 	f.StringArrayVar(&s.secrets, "secret", nil, "give it a placeholder for a stored secret, as `[VARIABLE=]NAME`")
 	_ = cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(contract.Presets, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("net", cobra.FixedCompletions([]string{contract.Closed, contract.Ask, contract.Open, contract.Learn}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("isolation", cobra.FixedCompletions([]string{contract.IsolationGVisor, contract.IsolationVM}, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("contract", completeContracts)
 	return s
 }
 
 // contractOf returns the contract that the flags ask for.
 func (a *app) contractOf(ctx context.Context, s *contractFlags) (c contract.Contract, err error) {
-	for _, name := range []string{"cpu", "processes", "template", "image", "contract", "snapshot", "net"} {
+	for _, name := range []string{"cpu", "processes", "template", "image", "contract", "snapshot", "net", "isolation"} {
 		if f := s.cmd.Flags().Lookup(name); f != nil && f.Changed && f.Value.String() == f.DefValue {
 			return c, usageError(s.cmd, "--%s cannot be %q", name, f.DefValue)
 		}

@@ -86,6 +86,7 @@ var amounts = []amount{
 	amountAt("resources.disk", func(c *Contract) *Size { return &c.Resources.Disk }),
 	amountAt("resources.processes", func(c *Contract) *int { return &c.Resources.Processes }),
 	gpuGrant,
+	isolationChoice,
 	amountAt("state.keep", func(c *Contract) *Duration { return &c.State.Keep }),
 	amountAt("network.limits.connections", func(c *Contract) *int { return &c.Network.Limits.Connections }),
 	amountAt("network.limits.connection_rate", func(c *Contract) *int { return &c.Network.Limits.ConnectionRate }),

@@ -26,16 +26,6 @@ func checkVersion(version int) error {
 	return nil
 }
 
-func checkIsolation(isolation string) error {
-	switch isolation {
-	case IsolationGVisor:
-		return nil
-	case "vm":
-		return fault.Unsupported.Errorf(`this version of forkpen cannot enforce "vm"; use %q`, IsolationGVisor)
-	}
-	return fault.Invalid.Errorf("%s is not a kind of isolation; use %q", quote(isolation), IsolationGVisor)
-}
-
 func oneOf(words ...string) func(string) error {
 	return func(word string) error {
 		if !slices.Contains(words, word) {

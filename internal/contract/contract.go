@@ -17,9 +17,6 @@ import (
 // Version is the only version of the format.
 const Version = 1
 
-// IsolationGVisor is the only isolation that this version enforces.
-const IsolationGVisor = "gvisor"
-
 // A Contract says what a sandbox may do. In it and in its parts, a zero field is
 // one that was not given.
 type Contract struct {

@@ -51,12 +51,21 @@ const (
 const (
 	Hard    = "hard"
 	Watched = "watched"
+	// ofVM is only in a label. To all others it is Hard.
+	ofVM = "vm"
 )
 
 type label struct {
 	Version int    `json:"version"`
 	Size    int64  `json:"size"`
 	Quota   string `json:"quota"`
+}
+
+func (l label) kind() string {
+	if l.Quota == ofVM {
+		return Hard
+	}
+	return l.Quota
 }
 
 // Config is what Disks need.
@@ -150,16 +159,25 @@ func (d *Disks) label(id string) (l label, _ error) {
 // Make makes a disk, with the contents of an archive if one is given, and
 // returns its kind of quota. It is whole and synced, or absent.
 func (d *Disks) Make(ctx context.Context, id string, size int64, archive string) (quota string, err error) {
+	return d.make(ctx, id, size, archive, archive != "" && hostfs.IsPacked(archive))
+}
+
+// MakeForVM is Make for an empty disk that a virtual machine is to have.
+func (d *Disks) MakeForVM(ctx context.Context, id string, size int64) (quota string, err error) {
+	return d.make(ctx, id, size, "", true)
+}
+
+func (d *Disks) make(ctx context.Context, id string, size int64, archive string, forVM bool) (_ string, err error) {
 	info, err := d.Keeper.Ensure(ctx)
 	if err != nil {
 		return "", err
-	} else if info.OneUser != "" {
+	} else if info.OneUser != "" && !forVM {
 		return "", fault.Unsupported.Errorf("%s; then run `forkpen shutdown`, and try again", info.OneUser)
 	}
 	_, unlock := d.lock(id)
 	defer unlock()
 	if l, err := d.label(id); err == nil {
-		return l.Quota, nil
+		return l.kind(), nil
 	}
 	if err := os.MkdirAll(d.path(id, mountName), 0o700); err != nil {
 		return "", err
@@ -169,6 +187,20 @@ func (d *Disks) Make(ctx context.Context, id string, size int64, archive string)
 			_ = d.remove(context.WithoutCancel(ctx), id) // or else the collector does
 		}
 	}()
+	l := label{version, size, ofVM}
+	if forVM {
+		err = d.fillForVM(id, archive)
+	} else {
+		l.Quota, err = d.fill(ctx, id, size, archive)
+	}
+	if err != nil {
+		return "", err
+	}
+	data, _ := json.Marshal(l) // has no value that fails
+	return l.kind(), cmp.Or(hostfs.WriteFile(d.path(id, labelName), data, 0o600), hostfs.Sync(d.Dir))
+}
+
+func (d *Disks) fill(ctx context.Context, id string, size int64, archive string) (quota string, _ error) {
 	defer d.tidy.Store(false)
 	var jobs []steward.Job
 	if quota, _ = Quota(); quota == Hard {
@@ -181,11 +213,7 @@ func (d *Disks) Make(ctx context.Context, id string, size int64, archive string)
 			return "", err
 		}
 	}
-	if err := sameKeeper(); err != nil {
-		return "", err
-	}
-	data, _ := json.Marshal(label{version, size, quota}) // has no value that fails
-	return quota, cmp.Or(hostfs.WriteFile(d.path(id, labelName), data, 0o600), hostfs.Sync(d.Dir))
+	return quota, sameKeeper()
 }
 
 func (d *Disks) mountJob(id string) steward.Job {
@@ -242,7 +270,7 @@ func (d *Disks) count(k *disk, id string, l label) (release func()) {
 		}
 		if l.Quota == Watched {
 			k.stopWatch()
-		} else if d.unmount(id) != nil {
+		} else if l.Quota != ofVM && d.unmount(id) != nil {
 			d.tidy.Store(false)
 		}
 	})
@@ -282,12 +310,18 @@ func (d *Disks) Size(id string) (int64, error) {
 
 // Sync makes all that was written to a disk in use durable.
 func (d *Disks) Sync(ctx context.Context, id string) error {
+	if l, _ := d.label(id); l.Quota == ofVM {
+		return hostfs.Sync(d.vmImage(id))
+	}
 	_, err := d.run(ctx, steward.Job{Op: steward.Sync, Dir: d.path(id, mountName)})
 	return err
 }
 
 // Pack writes a disk in use to a new file, from which Make can make it again.
 func (d *Disks) Pack(ctx context.Context, id, archive string, quota int64) error {
+	if l, _ := d.label(id); l.Quota == ofVM {
+		return hostfs.Pack(archive, d.vmImage(id))
+	}
 	_, err := d.run(ctx, steward.Job{Op: steward.Pack, Dir: d.path(id, dataName), File: archive, Size: quota})
 	return err
 }
@@ -365,7 +399,9 @@ func (d *Disks) List() (ids []string, _ error) {
 
 // DiskUse returns the bytes that a disk takes on the machine's.
 func (d *Disks) DiskUse(ctx context.Context, id string) int64 {
-	if l, _ := d.label(id); l.Quota != Watched {
+	if l, _ := d.label(id); l.Quota == ofVM {
+		return hostfs.DiskUse(d.vmImage(id))
+	} else if l.Quota != Watched {
 		return hostfs.DiskUse(d.path(id, imageName))
 	}
 	measured, _ := d.run(ctx, steward.Job{Op: steward.Measure, Dir: d.path(id, dataName)})

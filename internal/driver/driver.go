@@ -6,11 +6,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"time"
 
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/gpu"
+	"github.com/forkpen/forkpen/internal/wire"
 )
 
 // A Driver boots guests, which outlive the process that booted them. It is
@@ -41,6 +41,23 @@ type Driver interface {
 	// Version names the runtimes that a new guest gets.
 	Version() string
 }
+
+// A Hypervisor is a Driver whose guests have kernels of their own, and which needs more of the machine than forkpen brings.
+// Such a guest has a cache: its files on the host are only as new as its agent's last Flush or Freeze.
+type Hypervisor interface {
+	Driver
+	// Ready says why no guest can start, if none can. With wait it first finishes any test of the machine; without, that is ErrUntested.
+	Ready(ctx context.Context, wait bool) error
+	// Emulates reports whether new guests have no hardware boundary.
+	Emulates() bool
+	// ReadDisk is Guest.Export for a durable disk that no guest has.
+	ReadDisk(ctx context.Context, dir string, read func(io.Reader) error) error
+	// Tidy removes what was kept for later guests, and is no longer of use.
+	Tidy() error
+}
+
+// ErrUntested says that a Hypervisor does not know yet what the machine can do.
+var ErrUntested = errors.New("the machine is being tested")
 
 // A Tracer is a Driver that honours Spec.Trace. It sees each program from outside
 // the guest's reach, and never makes the guest wait for a reader.
@@ -81,6 +98,9 @@ type Runtime struct {
 // from a guest's files, under any version of its runtime.
 const FilesPrefix = "fs_"
 
+// DiskImage is the only file on the durable disk of a Hypervisor's guest.
+const DiskImage = "vm.img"
+
 // A Mount is a directory of the host that a guest sees, and shares with others.
 type Mount struct {
 	Source, Path string
@@ -120,6 +140,8 @@ type Spec struct {
 	From *Saved
 	// Reused says that the guest's files have been booted from before.
 	Reused bool
+	// Alone says that no other guest is expected to be like it, so nothing need be kept for one.
+	Alone bool
 
 	// Trace, which is only for a Tracer, is the path of a new file. It gets all that the guest executes,
 	// from before any process starts or is restored, or else Start fails. The caller removes it.
@@ -131,9 +153,8 @@ type Spec struct {
 
 // A Guest is a handle on one booted guest.
 type Guest interface {
-	// Link returns the socket that carries the guest's IP packets, one to a
-	// message. All that arrives on it is hostile. The caller closes it.
-	Link() *os.File
+	// Link returns the host's end of the guest's network. All that arrives on it is hostile. The caller closes it.
+	Link() wire.Link
 
 	// Activate gives the guest its share of CPU and no more. It must precede
 	// any code of a user's: booting is not held to the limit.
@@ -155,6 +176,8 @@ type Guest interface {
 
 	// Runtime names the programs that it runs under, as Driver.Version does.
 	Runtime() string
+	// Emulated reports whether nothing but an emulator stands between it and the host.
+	Emulated() bool
 
 	// Wait returns once the guest has ended by itself or was destroyed.
 	Wait(ctx context.Context) (Exit, error)
@@ -166,10 +189,12 @@ type Guest interface {
 // A Meter reads what the host counts of a guest.
 type Meter interface {
 	Usage() (Usage, error)
+}
 
+// A Guard is the Meter of a guest whose kernel does not hold it to its memory.
+type Guard interface {
 	// Headroom returns how much more memory the guest may take, or less than
-	// that. Below zero it is exact, and a process must go: the guest's kernel
-	// may have no such rule. Past a further margin the host's kernel steps in,
+	// that. Below zero it is exact, and a process must go. Past a further margin the host's kernel steps in,
 	// and may end the whole guest.
 	Headroom() (int64, error)
 

@@ -106,7 +106,7 @@ func (s *Service) sign(ctx context.Context, sb store.Sandbox, cleanup receipt.Fa
 		Sandbox:   receipt.Observed(receipt.Identity{ID: sb.ID, Name: sb.Name, Tenant: sb.Tenant, Labels: sb.Labels, Creator: sb.Creator(), CreatedAt: sb.CreatedAt.UTC(), Server: version.Version}),
 		Contract:  receipt.Observed(receipt.Contract{Revision: sb.History.Revision, Text: c.Redacted().JSON()}),
 		Template:  receipt.Observed(receipt.Template{Name: c.Template, Build: sb.Build, Digest: sb.Image}),
-		Isolation: receipt.Observed(receipt.Isolation{Kind: c.Isolation, Runtime: sb.History.Runtime}),
+		Isolation: isolationOf(sb),
 		Limits:    receipt.Observed(limitsOf(sb)),
 		Ancestry:  receipt.Observed(receipt.Ancestry{Sandboxes: sb.Ancestry.Sandboxes, Snapshot: sb.Ancestry.Snapshot, Rollbacks: count["sandbox.rolled_back"]}),
 		Evidence:  receipt.Observed(head),
@@ -167,6 +167,14 @@ func executionsOf(sb store.Sandbox, t store.Traffic) receipt.Fact[receipt.Execut
 		why = append(why, "there was no room for some")
 	}
 	fact.Why = strings.Join(why, "; ")
+	return fact
+}
+
+func isolationOf(sb store.Sandbox) receipt.Fact[receipt.Isolation] {
+	fact := receipt.Observed(receipt.Isolation{Kind: sb.Contract.Isolation, Runtime: sb.History.Runtime})
+	if sb.History.Emulated {
+		fact.Value.Kind, fact.Why = receipt.EmulatedVM, "its VM was emulated, which is no security boundary"
+	}
 	return fact
 }
 

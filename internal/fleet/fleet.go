@@ -219,7 +219,7 @@ func (f *Fleet) Status(ctx context.Context) (*pb.Status, error) {
 			}
 			sum.Sandboxes, sum.Queued, sum.Pooled, sum.PoolSize = sum.Sandboxes+s.Sandboxes, sum.Queued+s.Queued, sum.Pooled+s.Pooled, max(sum.PoolSize, s.PoolSize)
 			sum.Memory, sum.MemoryFree, sum.DiskFree, sum.DiskSize = max(sum.Memory, s.Memory), sum.MemoryFree+s.MemoryFree, sum.DiskFree+s.DiskFree, sum.DiskSize+s.DiskSize
-			sum.Gpus, sum.GpusFree = sum.Gpus+s.Gpus, sum.GpusFree+s.GpusFree
+			sum.Gpus, sum.GpusFree, sum.VmsEmulated = sum.Gpus+s.Gpus, sum.GpusFree+s.GpusFree, sum.VmsEmulated || s.VmsEmulated
 			for _, warning := range s.Warnings {
 				sum.Warnings = append(sum.Warnings, fmt.Sprintf("node %s: %s", m.name(), warning))
 			}
@@ -232,6 +232,7 @@ func (f *Fleet) Status(ctx context.Context) (*pb.Status, error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	sum.NoVms = f.noVMs()
 	for _, what := range []string{theDatabase, theBucket, kubernetes} {
 		if f.trouble[what] != nil {
 			sum.Warnings = append(sum.Warnings, what+" does not answer") // anyone may read this, and the log has why

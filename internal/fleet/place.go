@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -34,7 +35,7 @@ type Want struct {
 // A Spot is a node that something is to be put on.
 type Spot struct {
 	Node string
-	// Runtime is what its new guests run under.
+	// Runtime is what its new guests of the isolation that is wanted run under, if that is known yet.
 	Runtime string
 }
 
@@ -97,6 +98,9 @@ func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 	} else if ready && w.GPUs > mostGPUs {
 		return nil, fault.NoGPU.Errorf("resources.gpus is %d, and no node that answers has more than %d; ask for fewer, or add a node that is started with --gpus", w.GPUs, mostGPUs)
 	} else if ready && w.On == "" && len(suiting) == 0 {
+		if why := f.noVMs(); why != "" && w.Isolation == contract.IsolationVM {
+			return nil, fault.Unsupported.Errorf("%s", why)
+		}
 		return nil, fault.Unsupported.Errorf("no one node has the isolation %q, %s of memory and %d GPUs; see `forkpen node ls`", w.Isolation, contract.Size(w.Memory), w.GPUs)
 	}
 	// With no node like the one that saved some memory, gVisor says whether another has all the features that it needs.
@@ -111,6 +115,18 @@ func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 		return nil, nil
 	}
 	return slices.MinFunc(suiting, func(a, b *member) int { return cmp.Compare(a.cost(w), b.cost(w)) }), nil
+}
+
+// noVMs has one node's reason, if none that answers runs any. It requires f.mu.
+func (f *Fleet) noVMs() (why string) {
+	for _, m := range f.members {
+		if m.ready() && m.status.NoVms == "" {
+			return ""
+		} else if m.ready() {
+			why = max(why, fmt.Sprintf("no node runs VMs; on %s, %s", m.name(), m.status.NoVms))
+		}
+	}
+	return why
 }
 
 // FreePlaces counts those that the nodes seem to have.
@@ -146,7 +162,7 @@ func (f *Fleet) HasRoom(w Want) bool {
 // none left it waits for room, and asks again what is wanted. A single machine is the only node, and has its own queue.
 func (f *Fleet) Place(ctx context.Context, want func() (Want, error), use func(Spot) error) error {
 	if !f.Clustered() {
-		return use(Spot{f.Only(), f.ownStatus.Runtime})
+		return f.placeHere(ctx, want, use)
 	}
 	var deadline time.Time
 	for tried := map[string]bool{}; ; {
@@ -158,7 +174,7 @@ func (f *Fleet) Place(ctx context.Context, want func() (Want, error), use func(S
 		if err != nil {
 			return err
 		} else if status != nil {
-			if err := f.try(Spot{status.Node, status.Runtime}, use); !errors.Is(err, store.ErrFull) && !errors.Is(err, store.ErrMoved) {
+			if err := f.try(spotOf(status, w), use); !errors.Is(err, store.ErrFull) && !errors.Is(err, store.ErrMoved) {
 				return err
 			}
 			tried[status.Node] = true
@@ -172,6 +188,33 @@ func (f *Fleet) Place(ctx context.Context, want func() (Want, error), use func(S
 		}
 		tried = map[string]bool{"": true}
 	}
+}
+
+func (f *Fleet) placeHere(ctx context.Context, want func() (Want, error), use func(Spot) error) error {
+	w, err := want()
+	status := f.ownStatus
+	if err == nil && w.Isolation == contract.IsolationVM { // a kernel may be installed at any time
+		status, err = f.own.Status(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return use(spotOf(status, w))
+}
+
+func spotOf(status *pb.Status, w Want) Spot {
+	if w.Isolation == contract.IsolationVM {
+		return Spot{status.Node, status.VmRuntime}
+	}
+	return Spot{status.Node, status.Runtime}
+}
+
+// CheckIsolation says why no node could give a sandbox this one, if that is known. status is the Fleet's.
+func (f *Fleet) CheckIsolation(status *pb.Status, isolation string) error {
+	if isolation == contract.IsolationVM && status.NoVms != "" {
+		return fault.Unsupported.Errorf("%s", status.NoVms)
+	}
+	return nil
 }
 
 func (f *Fleet) propose(w Want, tried map[string]bool) (*pb.Status, error) {

@@ -34,6 +34,8 @@ const (
 	gatherTime = time.Millisecond
 )
 
+const gatewayMAC = "\x02\x00\xa9\xfe\x4d\x01"
+
 // endpoint moves IP packets between a SOCK_SEQPACKET socket and a stack.
 // Unlike gVisor's own, it waits in Go's poller, so an idle link holds no
 // thread and no buffer.
@@ -43,6 +45,8 @@ type endpoint struct {
 	socket, alarm       *os.File
 	rawSocket, rawAlarm syscall.RawConn
 	limiter             *rate.Limiter
+	// frame is what goes before each packet, if anything.
+	frame []byte
 
 	// passed counts bytes since the last gap or gathering.
 	passed atomic.Int64
@@ -51,7 +55,7 @@ type endpoint struct {
 	reading  sync.WaitGroup
 }
 
-func newEndpoint(f *os.File) (_ *endpoint, err error) {
+func newEndpoint(f wire.Link) (_ *endpoint, err error) {
 	defer f.Close()
 	socket := -1
 	raw, err := f.SyscallConn()
@@ -64,6 +68,10 @@ func newEndpoint(f *os.File) (_ *endpoint, err error) {
 	// Go leaves a file that blocks out of its poller. No call on it ever does.
 	err = unix.SetNonblock(socket, false)
 	e := &endpoint{socket: os.NewFile(uintptr(socket), "link"), limiter: rate.NewLimiter(packetsPerSecond, packetBurst)}
+	if f.Ethernet {
+		e.frame = make([]byte, header.EthernetMinimumSize)
+		header.Ethernet(e.frame).Encode(&header.EthernetFields{SrcAddr: gatewayMAC, DstAddr: tcpip.LinkAddress(wire.GuestMAC), Type: header.IPv4ProtocolNumber})
+	}
 	// Room for a few connections' windows. Without root the kernel may grant less.
 	if unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 4<<20) != nil {
 		_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUF, 4<<20)
@@ -90,7 +98,7 @@ func (e *endpoint) Attach(to stack.NetworkDispatcher) {
 			if err != nil {
 				return
 			}
-			if admit(packet.AsSlice()) {
+			if e.unframe(packet) && admit(packet.AsSlice()) {
 				pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithView(packet)})
 				pkt.RXChecksumValidated = true
 				to.DeliverNetworkPacket(header.IPv4ProtocolNumber, pkt)
@@ -157,6 +165,17 @@ func (e *endpoint) receive() (packet *buffer.View, err error) {
 	return packet, nil
 }
 
+// unframe reports whether a message has an IPv4 packet, and leaves only that.
+func (e *endpoint) unframe(message *buffer.View) bool {
+	if e.frame == nil {
+		return true
+	} else if message.Size() < len(e.frame) || header.Ethernet(message.AsSlice()).Type() != header.IPv4ProtocolNumber {
+		return false
+	}
+	message.TrimFront(len(e.frame))
+	return true
+}
+
 // admit keeps all but whole TCP and UDP packets from the guest's own address
 // away from the stack, which would answer pings for any host, and hold fragments.
 func admit(packet []byte) bool {
@@ -182,6 +201,9 @@ func (e *endpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Erro
 
 // send reports whether the socket had room for a packet in time.
 func (e *endpoint) send(parts [][]byte, patience time.Duration) (sent bool) {
+	if e.frame != nil {
+		parts = append([][]byte{e.frame}, parts...)
+	}
 	_ = e.rawSocket.Control(func(fd uintptr) {
 		_, err := unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 		if err == unix.EAGAIN && patience > 0 {
@@ -199,13 +221,22 @@ func (e *endpoint) Close() {
 	e.reading.Wait()
 }
 
-// The link is memory: checksums would only cost time.
-func (*endpoint) Capabilities() stack.LinkEndpointCapabilities {
+// The link is memory: checksums would only cost time, unless the guest insists on them.
+func (e *endpoint) Capabilities() stack.LinkEndpointCapabilities {
+	if e.frame != nil {
+		return stack.CapabilityRXChecksumOffload
+	}
 	return stack.CapabilityRXChecksumOffload | stack.CapabilityTXChecksumOffload
 }
 
+func (e *endpoint) MTU() uint32 {
+	if e.frame != nil {
+		return wire.EthernetMTU
+	}
+	return wire.MTU
+}
+
 func (e *endpoint) IsAttached() bool                      { return e.attached.Load() }
-func (*endpoint) MTU() uint32                             { return wire.MTU }
 func (*endpoint) SetMTU(uint32)                           {}
 func (*endpoint) MaxHeaderLength() uint16                 { return 0 }
 func (*endpoint) LinkAddress() tcpip.LinkAddress          { return "" }

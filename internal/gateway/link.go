@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -61,9 +60,9 @@ type Link struct {
 	queries chan struct{}
 }
 
-// Attach serves the link that f is one end of, and takes f over.
-func Attach(f *os.File, outside Outside) (*Link, error) {
-	ep, err := newEndpoint(f)
+// Attach serves a link, and takes its file over.
+func Attach(link wire.Link, outside Outside) (*Link, error) {
+	ep, err := newEndpoint(link)
 	if err != nil {
 		return nil, fmt.Errorf("attach a link: %w", err)
 	}

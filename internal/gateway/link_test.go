@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"github.com/forkpen/forkpen/internal/wire"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -21,7 +22,7 @@ func attach(t *testing.T) net.Conn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	link, err := Attach(os.NewFile(uintptr(fds[0]), "host"), Nowhere{})
+	link, err := Attach(wire.Link{File: os.NewFile(uintptr(fds[0]), "host")}, Nowhere{})
 	if err != nil {
 		t.Fatal(err)
 	}

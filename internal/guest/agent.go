@@ -23,7 +23,7 @@ import (
 	pb "github.com/forkpen/forkpen/proto/forkpen/guest/v1"
 )
 
-var capabilities = []string{"commands", "files", "trees", "watch", "watchers", "write_in_place", "dial", "reclaim", "freeze", "services", "unbind", "join", "reach", "survey"}
+var capabilities = []string{"commands", "files", "trees", "watch", "watchers", "write_in_place", "dial", "reclaim", "freeze", "services", "unbind", "join", "reach", "survey", "flush"}
 
 // defaults are what Bind gave.
 type defaults struct {
@@ -33,6 +33,7 @@ type defaults struct {
 
 type agent struct {
 	commands *commands
+	machine  *machine
 	watchers watchers
 	services services
 	reused   bool
@@ -56,15 +57,22 @@ type Options struct {
 	Reused bool
 	// GPU says that a driver is mounted at wire.GPUMount.
 	GPU bool
+	// MachineDisk, in a virtual machine, is a descriptor of the file system that has the root's changes. Its kernel then holds commands to Memory.
+	MachineDisk int
+	Memory      int64
 }
 
 // Run boots the guest and serves the host. It returns only if it cannot.
 func Run(o Options) error {
-	cgroup, err := boot(o)
+	m, err := openMachine(o)
 	if err != nil {
 		return err
 	}
-	a := &agent{commands: newCommands(cgroup), reused: o.Reused, gpu: o.GPU, conns: map[*net.TCPConn]struct{}{}}
+	groups, err := boot(o)
+	if err != nil {
+		return err
+	}
+	a := &agent{commands: newCommands(groups, m), machine: m, reused: o.Reused, gpu: o.GPU, conns: map[*net.TCPConn]struct{}{}}
 	a.defaults.Store(&defaults{Bind: &pb.Bind{}})
 	shieldFromSignals(&a.commands.mu)
 
@@ -138,6 +146,8 @@ func (a *agent) serve(conn *net.TCPConn) {
 		dispatch := func() error {
 			if a.dropped(c) { // it was waiting when the guest was saved, and is in every copy
 				return net.ErrClosed
+			} else if err := a.machine.setClock(req.UnixNano, req.GetHello() != nil); err != nil {
+				return err
 			}
 			return a.dispatch(c, req)
 		}
@@ -185,6 +195,8 @@ func (a *agent) dispatch(c call, req *pb.Request) error {
 		return c.done(a.unbind())
 	case *pb.Request_Freeze:
 		return c.done(a.commands.freezer.freeze())
+	case *pb.Request_Flush:
+		return c.done(a.machine.flush())
 	case *pb.Request_Thaw:
 		return c.done(a.commands.freezer.thaw())
 	case *pb.Request_ListServices:
@@ -263,6 +275,9 @@ func (a *agent) dispatchFiles(c call, req *pb.Request) error {
 
 func (a *agent) greet(c call, hello *pb.Hello) error {
 	a.dropAllBut(c.tcp)
+	if err := a.machine.reseed(hello.Seed); err != nil {
+		return err
+	}
 	g := &pb.Greeting{Capabilities: capabilities, Frozen: a.commands.freezer.frozen(), Bound: a.defaults.Load().dir != ""}
 	// A disk that has been used is not written to before Bind: saved memory may still depend on it.
 	if a.toTrust.Store(&hello.Trust); g.Bound {

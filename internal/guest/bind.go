@@ -15,6 +15,7 @@ import (
 
 // bind must not fail for what a user has done to the files: the sandbox could never wake again.
 func (a *agent) bind(c call, b *pb.Bind) error {
+	a.machine.releaseDisk()
 	dir, first := b.Workdir, a.defaults.Load().dir == "" && !a.reused
 	u, err := lookupUser(b.User)
 	if dir == "" {

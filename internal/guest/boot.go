@@ -11,24 +11,30 @@ import (
 	pb "github.com/forkpen/forkpen/proto/forkpen/guest/v1"
 )
 
-// commandsCgroup holds every command and its descendants, and not the agent.
-const commandsCgroup = "/sys/fs/cgroup/commands"
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// commandsCgroup holds every command and its descendants, and not the agent.
+	commandsCgroup = cgroupRoot + "/commands"
+)
 
-// boot makes any image fit to run commands, and returns a descriptor of the
-// cgroup to start them in.
-func boot(o Options) (int, error) {
+// cgroups are descriptors of the one that commands start in, and of the one that limits and freezes them.
+// In a virtual machine that is the root, which the agent is outside of.
+type cgroups struct{ start, all int }
+
+// boot makes any image fit to run commands.
+func boot(o Options) (c cgroups, _ error) {
 	debug.SetGCPercent(50) // the agent's memory counts against the sandbox
 	syscall.Umask(0o022)
-	if o.Durable {
+	if o.Durable && o.MachineDisk == 0 {
 		if err := enterDurable(o.Mounts); err != nil {
-			return 0, err
+			return c, err
 		}
 	} else if o.Reused {
 		_ = syscall.Unmount("/tmp", 0) // the rest was done at the first boot, and is now the user's
 	} else if err := prepareRoot(); err != nil {
-		return 0, err
+		return c, err
 	}
-	return limitProcesses(o.Processes)
+	return limit(o)
 }
 
 func prepareRoot() error {
@@ -69,16 +75,24 @@ func ensureFile(path, text string) error {
 	return os.WriteFile(path, []byte(text), 0o644)
 }
 
-// limitProcesses holds the limit inside the guest, where passing it is EAGAIN.
+// limit holds that on processes inside the guest, where passing it is EAGAIN.
 // The host's own limit on the sandbox's threads would end the whole sandbox.
-func limitProcesses(n int) (int, error) {
-	if err := os.Mkdir(commandsCgroup, 0o755); err != nil {
-		return 0, err
+func limit(o Options) (c cgroups, err error) {
+	all := commandsCgroup
+	if err = os.Mkdir(commandsCgroup, 0o755); err == nil && o.MachineDisk != 0 {
+		all, err = cgroupRoot, os.WriteFile(cgroupRoot+"/memory.max", fmt.Append(nil, o.Memory), 0)
 	}
-	if err := os.WriteFile(commandsCgroup+"/pids.max", []byte(strconv.Itoa(n)), 0); err != nil {
-		return 0, err
+	if err == nil {
+		err = os.WriteFile(all+"/pids.max", []byte(strconv.Itoa(o.Processes)), 0)
 	}
-	return syscall.Open(commandsCgroup, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	const flags = syscall.O_RDONLY | syscall.O_DIRECTORY | syscall.O_CLOEXEC
+	if err == nil {
+		c.start, err = syscall.Open(commandsCgroup, flags, 0)
+	}
+	if c.all = c.start; err == nil && all != commandsCgroup {
+		c.all, err = syscall.Open(all, flags, 0)
+	}
+	return c, err
 }
 
 func measure(c call) error {

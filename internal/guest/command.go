@@ -38,6 +38,7 @@ type command struct {
 	over      chan struct{} // closed when its processes are gone, after overAt is set
 	overAt    time.Time
 	reclaimed atomic.Bool // one of its processes was killed for memory
+	oomKills  int64       // the machine's count when it started
 }
 
 func newCommand(req *pb.Start, args []string, dir string, u user, s *streams, spare *allowance) *command {

@@ -37,9 +37,9 @@ type commands struct {
 	ended   []*command // oldest first
 }
 
-func newCommands(cgroup int) *commands {
-	t := &commands{cgroup: cgroup, byID: map[uint64]*command{}, running: map[int]*command{}}
-	t.freezer.cgroup = cgroup
+func newCommands(groups cgroups, m *machine) *commands {
+	t := &commands{cgroup: groups.start, byID: map[uint64]*command{}, running: map[int]*command{}}
+	t.freezer.cgroup, t.freezer.machine = groups.all, m
 	t.spare.free, t.keepOutput = memoryShare(2*keepRead), memoryShare(keepEndedOutput)
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
@@ -59,6 +59,12 @@ func (t *commands) reapOne() bool {
 	pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 	if cmd := t.running[pid]; cmd != nil {
 		delete(t.running, pid)
+		// A machine's kernel does not say whom it has killed. A shell passes such an end on as 137.
+		if status.Signal() == syscall.SIGKILL && !closed(cmd.killed) || status.ExitStatus() == 128+int(syscall.SIGKILL) {
+			if kills := t.freezer.machine.oomKills(); kills > cmd.oomKills {
+				cmd.reclaimed.Store(true)
+			}
+		}
 		cmd.reaped <- status
 	}
 	return pid > 0 || err == syscall.EINTR
@@ -73,6 +79,7 @@ func (t *commands) spawn(cmd *command, program string, args []string, attr *sysc
 		return err
 	}
 	t.lastID++
+	cmd.oomKills = t.freezer.machine.oomKills()
 	cmd.id = t.lastID
 	t.byID[cmd.id], t.running[cmd.pid] = cmd, cmd
 	return nil

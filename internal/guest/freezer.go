@@ -18,7 +18,8 @@ import (
 // A freezer holds all commands still, with the agent's own changes to files, and
 // keeps a clock that stands still with them.
 type freezer struct {
-	cgroup int // the commands'
+	cgroup  int // that has all commands
+	machine *machine
 	// mu is read-locked during each such change, and each fork: a child that froze before it executed would hang the agent.
 	mu       sync.RWMutex
 	frozenAt time.Time     // zero unless frozen
@@ -82,12 +83,27 @@ func (g *gate) changing(f *freezer, call func() error) error {
 	return call()
 }
 
-// freeze returns once no command is in the middle of a system call.
+// freeze returns once no command is in the middle of a system call, and the disk has all that they wrote.
+func (f *freezer) freeze() error {
+	turn, err := f.freezeCommands()
+	f.mu.RLock() // against a thaw
+	defer f.mu.RUnlock()
+	if err != nil || f.machine == nil {
+		return err
+	} else if f.turn != turn {
+		return errOvertaken
+	}
+	return f.machine.holdDisk()
+}
+
+var errOvertaken = fault.Conflict.Errorf("a later call has overtaken the freeze")
+
+// freezeCommands returns its turn.
 //
 // gVisor never counts two kinds of thread as frozen. One waits in vfork for a frozen child, so all run again for a moment.
 // The other waits for its tracer, and then it is enough that none runs or sleeps. That cannot tell a frozen thread
 // from one in a write to the host's disk, for which a checkpoint of memory still waits.
-func (f *freezer) freeze() error {
+func (f *freezer) freezeCommands() (int, error) {
 	f.mu.Lock()
 	f.turn++
 	turn, err := f.turn, f.set("1")
@@ -100,20 +116,20 @@ func (f *freezer) freeze() error {
 		events := make([]byte, 256)
 		switch err = f.use("cgroup.events", syscall.O_RDONLY, syscall.Read, events); {
 		case bytes.Contains(events, []byte("frozen 1")):
-			return nil
+			return turn, nil
 		case time.Since(began) > 20*time.Second:
-			return fault.Conflict.Errorf("a process would not hold still; try again")
+			return turn, fault.Conflict.Errorf("a process would not hold still; try again")
 		case err == nil && time.Since(looked) > 20*time.Millisecond+time.Since(began)/8:
 			states := threadStates()
 			if still := !strings.ContainsAny(states, "RS"); still && strings.Contains(states, "t") {
-				return nil
+				return turn, nil
 			} else if still {
 				err = f.ease(turn)
 			}
 			looked = time.Now()
 		}
 	}
-	return err
+	return turn, err
 }
 
 // threadStates has the letter of each thread that is not the agent's.
@@ -134,7 +150,7 @@ func (f *freezer) ease(turn int) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.turn != turn {
-		return fault.Conflict.Errorf("a later call has overtaken the freeze")
+		return errOvertaken
 	}
 	err := f.set("0")
 	time.Sleep(rand.N(10 * time.Millisecond))
@@ -147,6 +163,7 @@ func (f *freezer) thaw() error {
 	if f.frozenAt.IsZero() {
 		return nil
 	}
+	f.machine.releaseDisk()
 	f.turn++
 	f.lost += time.Since(f.frozenAt)
 	f.frozenAt = time.Time{}

@@ -37,6 +37,10 @@ func parseProcess(pid int, stat string) (process, bool) {
 	if len(fields) < 22 {
 		return process{}, false
 	}
+	const kernelThread = 0x200000
+	if flags, _ := strconv.Atoi(fields[6]); flags&kernelThread != 0 {
+		return process{}, false
+	}
 	p := process{pid: pid, name: stat[open+1 : shut], state: fields[0][0]}
 	p.parent, _ = strconv.Atoi(fields[1])
 	p.session, _ = strconv.Atoi(fields[3])

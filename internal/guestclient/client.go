@@ -7,6 +7,7 @@ package guestclient
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -76,6 +77,9 @@ func (c Client) begin(ctx context.Context, req *pb.Request) (*call, error) {
 	k.Conn, k.conn = wire.NewConn(conn, wire.MaxReply), conn
 	k.stop = context.AfterFunc(ctx, func() { _ = conn.Close() })
 	k.within(Patience)
+	if req.GetHello() != nil || req.GetThaw() != nil || req.GetBind() != nil || req.GetMeasure() != nil {
+		req.UnixNano = time.Now().UnixNano()
+	}
 	if err := k.Send(req); err != nil {
 		k.close()
 		return nil, k.explain(err)
@@ -216,10 +220,11 @@ func footprint(m protoreflect.Message) int {
 	return size
 }
 
-// Hello takes the agent over from any earlier host, and gives it certificates to trust.
+// Hello takes the agent over from any earlier host, and gives it certificates to trust, randomness and the time.
 func (c Client) Hello(ctx context.Context, trust string) (*pb.Greeting, error) {
-	g := &pb.Greeting{}
-	return g, c.ask(ctx, &pb.Request{Call: &pb.Request_Hello{Hello: &pb.Hello{Trust: trust}}}, g, Patience)
+	g, seed := &pb.Greeting{}, make([]byte, 64)
+	_, _ = rand.Read(seed) // never fails
+	return g, c.ask(ctx, &pb.Request{Call: &pb.Request_Hello{Hello: &pb.Hello{Trust: trust, Seed: seed}}}, g, Patience)
 }
 
 // Bind sets the defaults of commands and file calls, and the services. It
@@ -238,6 +243,11 @@ func (c Client) Unbind(ctx context.Context) error {
 // Freeze holds every command still.
 func (c Client) Freeze(ctx context.Context) error {
 	return c.ask(ctx, &pb.Request{Call: &pb.Request_Freeze{Freeze: &pb.Freeze{}}}, nil, Patience)
+}
+
+// Flush has a guest with a kernel of its own write out its cache.
+func (c Client) Flush(ctx context.Context) error {
+	return c.ask(ctx, &pb.Request{Call: &pb.Request_Flush{Flush: &pb.Flush{}}}, nil, Patience)
 }
 
 // Thaw undoes Freeze.

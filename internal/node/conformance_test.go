@@ -28,6 +28,7 @@ import (
 	"github.com/forkpen/forkpen/internal/dialer"
 	"github.com/forkpen/forkpen/internal/disk"
 	"github.com/forkpen/forkpen/internal/driver/gvisor"
+	"github.com/forkpen/forkpen/internal/driver/site"
 	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/gateway/egress"
 	"github.com/forkpen/forkpen/internal/guestclient"
@@ -74,7 +75,7 @@ func openSuite(t *testing.T, internet *testenv.Internet, overRPC bool) *suite {
 	dir, log, image := t.TempDir(), slog.New(slog.DiscardHandler), must(testenv.Image("base"))(t)
 	k := keeper.NewClient(filepath.Join(dir, "node"))
 	t.Cleanup(func() { check(t, k.Quit(context.Background())) })
-	d := must(gvisor.New(gvisor.Config{Dir: filepath.Join(dir, "node"), Keeper: k, Runtime: testenv.Bin("forkpen-runtime"), Agent: testenv.Bin("forkpen-guest")}))(t)
+	d := must(gvisor.New(must(site.Open(site.Config{Dir: filepath.Join(dir, "node"), Keeper: k, Agent: testenv.Bin("forkpen-guest")}))(t), testenv.Bin("forkpen-runtime")))(t)
 	blobs, ca := must(blob.Open(filepath.Join(dir, "blobs"), nil))(t), must(authority.New("tests"))(t)
 	s := &suite{told: &recorder{}, image: "sha256:" + filepath.Base(image)}
 	check(t, os.Symlink(image, blobs.Path(s.image)))

@@ -33,6 +33,7 @@ type guest struct {
 	shape  *pb.Shape
 	driver driver.Guest
 	meter  driver.Meter // nil without limits
+	guard  driver.Guard // nil unless we must hold it to its memory
 	link   *gateway.Link
 	egress *egress.Egress
 	agent  guestclient.Client
@@ -43,8 +44,8 @@ type guest struct {
 	// detached is closed after ctx has ended and the link is closed.
 	detached chan struct{}
 
-	// inspected says that it is halted for good.
-	inspected atomic.Bool
+	// halted says that it stands still, and inspected that this is for good.
+	halted, inspected atomic.Bool
 
 	history history
 	// guarding is held while processes are killed for memory, and while the guest is saved.
@@ -71,6 +72,7 @@ func (n *Local) attach(id string, shape *pb.Shape, d driver.Guest) (*guest, erro
 	}
 	g := &guest{id: id, shape: shape, driver: d, meter: d.Meter(), link: link, egress: outside, detached: make(chan struct{})}
 	g.agent.Open = g.open
+	g.guard, _ = g.meter.(driver.Guard)
 	g.ctx, g.cancel = context.WithCancelCause(n.ctx)
 	n.wg.Go(func() {
 		defer close(g.detached)
@@ -113,7 +115,11 @@ func (n *Local) boot(ctx context.Context, id string, shape *pb.Shape, spec drive
 		ctx, cancel = context.WithTimeout(ctx, limit)
 		defer cancel()
 	}
-	d, err := n.Driver.Start(ctx, id, spec)
+	starter, err := n.driverFor(shape)
+	if err != nil {
+		return nil, err
+	}
+	d, err := starter.Start(ctx, id, spec)
 	if err != nil {
 		return nil, n.explainBoot(ctx, err)
 	}
@@ -141,7 +147,7 @@ func (n *Local) boot(ctx context.Context, id string, shape *pb.Shape, spec drive
 func (n *Local) explainBoot(ctx context.Context, err error) error {
 	if full := n.room.checkDisk(); full != nil && ctx.Err() == nil {
 		return full
-	} else if fault.DiskFull.Has(err) {
+	} else if fault.DiskFull.Has(err) || fault.Unsupported.Has(err) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", errBoot, err)
@@ -149,6 +155,16 @@ func (n *Local) explainBoot(ctx context.Context, err error) error {
 
 // errBoot is wrapped when a boot has failed for no cause that is known to last.
 var errBoot = errors.New("boot a guest")
+
+func (g *guest) halt(ctx context.Context) error {
+	g.halted.Store(true)
+	return g.driver.Halt(ctx)
+}
+
+func (g *guest) proceed(ctx context.Context) error {
+	defer g.halted.Store(false)
+	return g.driver.Proceed(ctx)
+}
 
 // detach returns once the guest's link is closed.
 func (g *guest) detach() {
@@ -192,7 +208,7 @@ func (n *Local) watch(s *sandbox) {
 	}
 	n.wg.Go(g.keepHistory)
 	n.wg.Go(func() {
-		if g.meter != nil {
+		if g.guard != nil {
 			n.guardMemory(ref, g)
 		}
 		<-g.detached

@@ -18,7 +18,9 @@ func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(i
 			return err
 		}
 	}
-	if req.Disk != "" {
+	if req.Disk != "" && isVM(req.Shape) {
+		return n.readVMDisk(ctx, req.Disk, read)
+	} else if req.Disk != "" {
 		return n.disks.Export(ctx, req.Disk, read)
 	}
 	if s, err := n.find(ctx, req.Ref); err == nil {
@@ -32,7 +34,7 @@ func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(i
 	if req.Capture == "" {
 		return errDiskGone
 	}
-	// Only gVisor reads what it has saved. This guest is given no setup, so none of the sandbox's programs run.
+	// Only a driver reads what it has saved. This guest is given no setup, so none of the sandbox's programs run.
 	start := &pb.StartRequest{Shape: req.Shape, Capture: req.Capture}
 	if err := n.fetch(ctx, start); err != nil {
 		return err
@@ -51,7 +53,8 @@ func (g *guest) inspect(ctx context.Context, read func(io.Reader) error) error {
 	halt, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	g.inspected.Store(true)
-	err := g.driver.Halt(halt)
+	g.flush(halt)
+	err := g.halt(halt)
 	if err == nil {
 		err = g.export(ctx, read)
 	}

@@ -33,8 +33,10 @@ import (
 // Config is what a Local needs.
 type Config struct {
 	// Dir is the node's own directory, on the disk that its guests write to.
-	Dir    string
+	Dir string
+	// Driver is gVisor's. It also lists and destroys the guests of VMs, which may be nil.
 	Driver driver.Driver
+	VMs    driver.Hypervisor
 	Blobs  *blob.Store
 	// Archives is the cluster's, or nil.
 	Archives *archive.Store
@@ -145,6 +147,8 @@ type sandbox struct {
 	saving sync.Mutex
 	// lostWrites says that a disk could not be synced as the sandbox stopped.
 	lostWrites bool
+	// unflushed says that it is a VM that would not write out its cache, when it was last asked.
+	unflushed bool
 	// failed is the last Save that did, so that a repeat does not go another way.
 	failed struct {
 		capture string
@@ -274,6 +278,9 @@ func (n *Local) Destroy(ctx context.Context, ref *pb.Ref) error {
 	} else if err != nil {
 		return err
 	}
+	if s.claim.Disk != "" {
+		s.guest.flush(ctx)
+	}
 	s.guest.cancel(nil) // which breaks off a Save
 	s.saving.Lock()
 	defer s.saving.Unlock()
@@ -342,9 +349,9 @@ func (n *Local) List(_ context.Context, req *pb.ListRequest) ([]*pb.Run, error) 
 }
 
 // Status implements Node.
-func (n *Local) Status(context.Context) (*pb.Status, error) {
+func (n *Local) Status(ctx context.Context) (*pb.Status, error) {
 	free, size, _ := hostfs.Space(n.Dir)
-	return n.gpus.describe(&pb.Status{
+	return n.describeVMs(ctx, n.gpus.describe(&pb.Status{
 		Node:           n.spool.node(),
 		Runtime:        n.Driver.Version(),
 		LimitsEnforced: n.Cgroup != nil,
@@ -362,5 +369,5 @@ func (n *Local) Status(context.Context) (*pb.Status, error) {
 		Machine:        machine(),
 		Isolations:     []string{contract.IsolationGVisor},
 		Images:         n.cachedImages(),
-	}), nil
+	})), nil
 }

@@ -49,7 +49,7 @@ func (n *Local) guardMemory(ref *pb.Ref, g *guest) {
 	var last int64
 	var repaid time.Time // when the guest will have earned back its time on loan
 	for wait := 5 * time.Millisecond; sleep(g.ctx, wait); {
-		room, err := g.meter.Headroom()
+		room, err := g.guard.Headroom()
 		switch {
 		case err != nil:
 			wait = time.Second
@@ -84,7 +84,7 @@ func (n *Local) reclaim(g *guest, lend bool, killed func(*guestv1.Reclaimed)) {
 	}
 	defer g.guarding.Unlock()
 	if lend {
-		if err := g.meter.Lend(min(maxLoan, n.room.freeMemory()/2)); err != nil {
+		if err := g.guard.Lend(min(maxLoan, n.room.freeMemory()/2)); err != nil {
 			n.Log.Warn("lend memory to a guest", "guest", g.id, "err", err)
 		}
 		defer g.endLoan()
@@ -92,7 +92,7 @@ func (n *Local) reclaim(g *guest, lend bool, killed func(*guestv1.Reclaimed)) {
 	ctx, cancel := context.WithTimeout(g.ctx, loanTime)
 	defer cancel()
 	for last := int32(0); g.ctx.Err() == nil; {
-		if room, err := g.meter.Headroom(); err != nil || room >= 0 {
+		if room, err := g.guard.Headroom(); err != nil || room >= 0 {
 			return
 		}
 		if ctx.Err() != nil {
@@ -120,7 +120,7 @@ func (g *guest) outOfMemory(format, log string) {
 
 // endLoan ends a guest that does not give lent memory back.
 func (g *guest) endLoan() {
-	if err := g.meter.Lend(0); err != nil {
+	if err := g.guard.Lend(0); err != nil {
 		g.outOfMemory("it stayed far above its memory limit of %s", err.Error())
 	}
 }
@@ -128,9 +128,9 @@ func (g *guest) endLoan() {
 // awaitRelease gives a killed process's memory time to come back, unless the
 // guest goes on growing.
 func (g *guest) awaitRelease() {
-	best, _ := g.meter.Headroom()
+	best, _ := g.guard.Headroom()
 	for improved := time.Now(); best < 0 && time.Since(improved) < time.Second && sleep(g.ctx, 2*time.Millisecond); {
-		room, err := g.meter.Headroom()
+		room, err := g.guard.Headroom()
 		if err != nil || room < best-overshoot/2 {
 			return
 		}

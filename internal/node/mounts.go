@@ -51,6 +51,8 @@ func (n *Local) mount(ctx context.Context, s *sandbox, req *pb.StartRequest, gue
 	}
 	if req.NewDisk && from != nil && req.DiskFrom == "" {
 		s.reply.Quota, err = n.disks.Make(ctx, req.Disk, req.Shape.Disk, filepath.Join(from.Dir, diskArchive))
+	} else if req.NewDisk && req.DiskFrom == "" && isVM(req.Shape) {
+		s.reply.Quota, err = n.disks.MakeForVM(ctx, req.Disk, req.Shape.Disk)
 	} else if req.NewDisk {
 		s.reply.Quota, err = n.makeDisk(ctx, req.Disk, req.Shape.Disk, req.DiskFrom)
 	}

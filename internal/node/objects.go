@@ -67,6 +67,9 @@ func (n *Local) Remove(ctx context.Context, o *pb.Object) error {
 // Tidy implements Node.
 func (n *Local) Tidy(ctx context.Context, now bool) error {
 	err := errors.Join(n.disks.Tidy(), n.captures.Settle(ctx, now), n.removeRuntimes(), n.trimImages())
+	if n.VMs != nil {
+		err = errors.Join(err, n.VMs.Tidy())
+	}
 	for id := range n.leftovers.Range {
 		if failure := n.remove(ctx, id.(string)); failure != nil {
 			err = errors.Join(err, fmt.Errorf("remove guest %s: %w", id, failure))

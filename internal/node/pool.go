@@ -20,7 +20,7 @@ const (
 )
 
 type shapeKey struct {
-	image, capture               string
+	image, capture, isolation    string
 	cpu, memory, disk, processes int64
 	trace                        bool
 }
@@ -97,7 +97,7 @@ func (ps *pools) take(ctx context.Context, req *pb.StartRequest) (g *guest, hit 
 
 // demand requires ps.mu.
 func (ps *pools) demand(shape *pb.Shape, capture string, trace bool) *pool {
-	key := shapeKey{shape.Image, capture, shape.CpuMillis, shape.Memory, shape.Disk, shape.Processes, trace}
+	key := shapeKey{shape.Image, capture, shape.Isolation, shape.CpuMillis, shape.Memory, shape.Disk, shape.Processes, trace}
 	p := ps.byShape[key]
 	if p == nil {
 		if len(ps.byShape) == maxPools {

@@ -86,7 +86,11 @@ func (n *Local) adopt(ctx context.Context, id string) (bool, error) {
 		return false, nil
 	}
 	trace := n.openTrace(id, &claim)
-	d, err := n.Driver.Adopt(ctx, id)
+	adopter, err := n.driverFor(claim.Shape)
+	if err != nil {
+		return false, err
+	}
+	d, err := adopter.Adopt(ctx, id)
 	if errors.Is(err, driver.ErrLost) {
 		if trace != nil {
 			trace.gap = true // it was never synced, and the machine may have lost power
@@ -101,11 +105,13 @@ func (n *Local) adopt(ctx context.Context, id string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if g.meter != nil {
+	if g.guard != nil {
 		// The last server may have died while it lent memory, or while it saved the guest.
-		if err := g.meter.Lend(0); err != nil { // the sentry may still be writing, and the guard holds the limit meanwhile
+		if err := g.guard.Lend(0); err != nil { // the sentry may still be writing, and the guard holds the limit meanwhile
 			n.Log.Warn("take back the memory that a guest was lent", "guest", id, "err", err)
 		}
+	}
+	if g.meter != nil {
 		_ = d.Activate()
 		if u, err := g.meter.Usage(); err == nil {
 			g.oomKills = u.OOMKills // nobody knows when those were

@@ -39,6 +39,8 @@ func (n *Local) Save(ctx context.Context, req *pb.SaveRequest) (*pb.SaveResponse
 		}
 	} else if findErr == nil && !s.use.shut(req.IfIdle) {
 		err = ErrInUse
+	} else if findErr == nil {
+		s.unflushed = !s.guest.flush(ctx)
 	}
 	if err == nil && req.Sleep && findErr == nil {
 		err = n.putAway(ctx, s)
@@ -51,7 +53,7 @@ func (n *Local) Save(ctx context.Context, req *pb.SaveRequest) (*pb.SaveResponse
 	if !req.Memory {
 		m.Files = slices.DeleteFunc(m.Files, func(f capture.File) bool { return !isFilesHalf(f.Name) })
 	}
-	return &pb.SaveResponse{Size: m.Size(), DiskFailed: s != nil && s.lostWrites}, nil
+	return &pb.SaveResponse{Size: m.Size(), DiskFailed: s != nil && s.lostWrites, Unflushed: s != nil && s.unflushed}, nil
 }
 
 // Export implements Node.
@@ -59,6 +61,9 @@ func (n *Local) Export(ctx context.Context, ref *pb.Ref, read func(io.Reader) er
 	s, err := n.find(ctx, ref)
 	if err != nil {
 		return err
+	}
+	if !s.guest.flush(ctx) {
+		return fault.Conflict.Errorf("its kernel would not write its files to its disk")
 	}
 	return s.guest.export(ctx, read)
 }
@@ -147,7 +152,8 @@ func (n *Local) save(ctx context.Context, s *sandbox, req *pb.SaveRequest) (m ca
 		}
 	}()
 	// A scratch disk alone is saved in one step, so a guest cannot prevent that.
-	if err := g.agent.Freeze(ctx); err != nil && (req.Memory || copyDisk) {
+	err = g.agent.Freeze(ctx)
+	if s.unflushed = err != nil && !g.flush(ctx); err != nil && (req.Memory || copyDisk || s.unflushed && !req.Sleep) {
 		return m, fmt.Errorf("%w: %w", ErrRestless, err)
 	}
 	var saved notes

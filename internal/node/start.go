@@ -65,8 +65,8 @@ func (n *Local) admit(claim *pb.Claim, replaces bool) error {
 }
 
 func (n *Local) start(ctx context.Context, s *sandbox, req *pb.StartRequest) (err error) {
-	if _, can := n.Driver.(driver.Tracer); req.Trace && !can {
-		return fault.Unsupported.Errorf("this machine's isolation cannot record what a sandbox executes; take evidence.executions out of the contract")
+	if err := n.checkIsolation(ctx, req); err != nil {
+		return err
 	}
 	if err := n.takeGPUs(ctx, s, req); err != nil {
 		return err
@@ -129,7 +129,7 @@ func isFilesHalf(name string) bool { return strings.HasPrefix(name, driver.Files
 func sizeOfFiles(m capture.Manifest) (size int64) {
 	for _, f := range m.Files {
 		if isFilesHalf(f.Name) {
-			size += f.Size
+			size += f.Size - f.Holes
 		}
 	}
 	return size
@@ -144,6 +144,7 @@ func (n *Local) bootFor(ctx context.Context, s *sandbox, req *pb.StartRequest, u
 	if s != nil {
 		spec.GPUs = s.gpus
 	}
+	spec.Alone = req.Alone
 	spec.Reused = req.Capture != "" || req.Disk != "" && !req.NewDisk
 	var from *capture.Reader
 	if req.Capture != "" {
@@ -215,6 +216,7 @@ func (n *Local) claim(ctx context.Context, s *sandbox, req *pb.StartRequest) (er
 		return err
 	}
 	s.reply.LimitsEnforced, s.reply.Runtime, s.reply.Machine = g.meter != nil, g.driver.Runtime(), machine()
+	s.reply.Emulated = g.driver.Emulated()
 	n.watch(s)
 	return nil
 }

@@ -32,7 +32,7 @@ func (n *Local) Suspend() {
 			return
 		}
 		s.restartClock = s.use.stopClock()
-		n.doOrDestroy(s, "frozen", s.guest.driver.Halt)
+		n.doOrDestroy(s, "frozen", s.guest.halt)
 	})
 }
 
@@ -44,7 +44,7 @@ func (n *Local) Proceed() {
 		if s.restartClock == nil {
 			return
 		} else if !s.guest.inspected.Load() {
-			n.doOrDestroy(s, "thawed", s.guest.driver.Proceed)
+			n.doOrDestroy(s, "thawed", s.guest.proceed)
 		}
 		s.restartClock()
 		s.restartClock = nil

@@ -111,15 +111,20 @@ type Template struct {
 
 // Isolation is what really stood between it and the host. The evidence has the runtime of each start.
 type Isolation struct {
+	// Kind is its contract's isolation, or EmulatedVM.
 	Kind string `json:"kind"`
-	// Runtime has the hashes of the runtime and of the agent that it last ran under.
+	// Runtime has the hashes of the runtime and of the agent that it last ran under. A VM's runtime
+	// is its kernel, and QEMU's version follows, with "kvm" or "emulated".
 	Runtime string `json:"runtime"`
 }
+
+// EmulatedVM is the kind of a VM that has ever run with no hardware boundary. It is not "vm", so that no check takes it for one.
+const EmulatedVM = "emulated"
 
 // Limits says for each of cpu, memory, disk and processes what held it, and at what.
 type Limits map[string]Limit
 
-// A Limit's By is "cgroup", "gvisor", "hard quota", "watched quota", or "nothing" if it did not hold for all of the sandbox's life.
+// A Limit's By is "cgroup", "gvisor", "vm", "hard quota", "watched quota", or "nothing" if it did not hold for all of the sandbox's life.
 type Limit struct {
 	Value string `json:"value"`
 	By    string `json:"by"`

@@ -18,12 +18,12 @@ import (
 // A sandbox is bound by the ceilings of the key that made it, as they are now, whoever asks for a change.
 
 // fixed are the keys that only a new sandbox can have otherwise.
-var fixed = []string{"template", "resources", "state.disk", "mounts", "evidence.executions"}
+var fixed = []string{"template", "isolation", "resources", "state.disk", "mounts", "evidence.executions"}
 
 // conformed returns a sandbox's contract under ceilings that may have come down since it was made, as far as that can change.
 func conformed(sb store.Sandbox, layers tenant.Layers) contract.Contract {
 	was, c := sb.Contract, layers.Narrow(sb.Contract)
-	c.Template, c.Resources, c.State.Disk, c.Mounts = was.Template, was.Resources, was.State.Disk, was.Mounts
+	c.Template, c.Isolation, c.Resources, c.State.Disk, c.Mounts = was.Template, was.Isolation, was.Resources, was.State.Disk, was.Mounts
 	if sb.State == store.Running {
 		c.Evidence.Executions = was.Evidence.Executions // until its next guest
 	}
@@ -48,7 +48,7 @@ func (s *Service) bindChange(ctx context.Context, sb *store.Sandbox, lenient []s
 		return err
 	}
 	conform(sb, layers)
-	return first(sb.Contract.Validate(), s.checkMeters(sb.Contract, layers), sb.Contract.CheckGPUs())
+	return first(sb.Contract.Validate(), s.checkMeters(sb.Contract, layers), sb.Contract.CheckCombination())
 }
 
 // admitAgain is for a sandbox that is about to get a new guest. It narrows its contract, and returns what holds it to its quotas.
@@ -58,7 +58,7 @@ func (s *Service) admitAgain(ctx context.Context, sb *store.Sandbox, noMounts bo
 		return nil, err
 	}
 	c := sb.Contract
-	unchangeable := contract.Contract{Template: c.Template, Resources: c.Resources, State: contract.State{Disk: c.State.Disk}}
+	unchangeable := contract.Contract{Template: c.Template, Isolation: c.Isolation, Resources: c.Resources, State: contract.State{Disk: c.State.Disk}}
 	if !noMounts {
 		unchangeable.Mounts = c.Mounts
 	}
@@ -145,7 +145,7 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 	if int64(c.Resources.Memory) > status.Memory && status.Memory > 0 {
 		problems = append(problems, fmt.Errorf("resources.memory is %s, and this machine has %d MiB for all its sandboxes; ask for less", c.Resources.Memory, status.Memory>>20))
 	}
-	problems = append(problems, c.CheckGPUs(), s.fleet.CheckGPUs(status, int64(c.Resources.GPUs.Int())))
+	problems = append(problems, c.CheckCombination(), layers.Refuse(contract.Contract{Isolation: c.Isolation}, nil), s.fleet.CheckIsolation(status, c.Isolation), s.fleet.CheckGPUs(status, int64(c.Resources.GPUs.Int())))
 	for _, m := range c.Mounts {
 		if m.Volume != "" {
 			_, err = s.volumes.Get(ctx, p, m.Volume)
@@ -159,10 +159,13 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 			out.Problems = append(out.Problems, err.Error())
 		}
 	}
+	if c.IsVM() && status.VmsEmulated {
+		out.Warnings = append(out.Warnings, "its VM may be emulated, which is no security boundary")
+	}
 	if !s.limited {
 		out.Warnings = append(out.Warnings, "this server has no cgroup, so resources.cpu and resources.memory would not hold")
 	}
-	if kind, why := disk.Quota(); kind != disk.Hard && c.Durable() && !s.fleet.Clustered() {
+	if kind, why := disk.Quota(); kind != disk.Hard && c.Durable() && !c.IsVM() && !s.fleet.Clustered() {
 		out.Warnings = append(out.Warnings, "resources.disk would be watched, and not hard, because "+why)
 	}
 	out.Effective, out.Warnings = c.Redacted(), append(out.Warnings, status.Warnings...)

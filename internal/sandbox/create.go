@@ -181,7 +181,7 @@ func (s *Service) create(ctx context.Context, p tenant.Principal, req Request, f
 
 func (s *Service) createOnce(ctx context.Context, p tenant.Principal, req Request, from origin) (_ store.Sandbox, err error) {
 	if from.contract.Network, err = s.acceptNetwork(p.Tenant, from.contract.Network); err == nil {
-		err = first(s.secrets.Check(ctx, p, from.contract), s.checkMeters(from.contract, from.layers), from.contract.CheckGPUs())
+		err = first(s.secrets.Check(ctx, p, from.contract), s.checkMeters(from.contract, from.layers), from.contract.CheckCombination())
 	}
 	if err != nil {
 		return store.Sandbox{}, err
@@ -278,7 +278,7 @@ func (s *Service) admit(ctx context.Context, blank store.Sandbox, req Request, f
 	}
 	err := s.place(ctx, blank.Tenant, blank.Contract.Mounts, &want, func(at fleet.Spot) (err error) {
 		if sb = blank; from.warm != nil {
-			sb.Step.Capture, err = s.warmFor(ctx, *from.warm, sb.Contract.Resources, at)
+			sb.Step.Capture, err = s.warmFor(ctx, *from.warm, fitOf(sb.Contract), at)
 		} else if from.share != nil && at.Node != from.snapshot.Node && from.share() != nil {
 			if want.On == "" && len(sb.Contract.Mounts) == 0 {
 				want.On = from.snapshot.Node
@@ -322,7 +322,7 @@ func (s *Service) start(ctx context.Context, sb store.Sandbox, req *nodev1.Start
 	}
 	sb.State, sb.Step, sb.Pooled, sb.LimitsEnforced, sb.Quota = store.Running, store.Step{}, started.Pooled, started.LimitsEnforced, started.Quota
 	sb.StartedAt = store.Now()
-	sb.History.Runtime, sb.History.Machine, sb.History.Unlimited = started.Runtime, started.Machine, !started.LimitsEnforced
+	ranUnder(&sb.History, started)
 	sb.Since, sb.Deadline = sb.StartedAt, budgetEnd(sb)
 	if timeout > 0 {
 		sb.Deadline = capped(sb, sb.StartedAt.Add(timeout))

@@ -68,7 +68,7 @@ func (from *origin) bind(layers tenant.Layers, asked contract.Contract, lenient 
 		return err
 	}
 	from.layers, from.contract = layers, layers.Narrow(from.contract)
-	return from.contract.Validate()
+	return first(layers.Refuse(contract.Contract{Isolation: from.contract.Isolation}, nil), from.contract.Validate()) // two ceilings may each name one
 }
 
 func fromBuild(b store.Build, asked contract.Contract) origin {

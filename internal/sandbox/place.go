@@ -75,6 +75,12 @@ func (s *Service) boot(ctx context.Context, sb store.Sandbox, req *nodev1.StartR
 	return s.on(sb).Start(ctx, req)
 }
 
+// ranUnder notes what a new guest runs under.
+func ranUnder(h *store.History, started *nodev1.StartResponse) {
+	h.Runtime, h.Machine = started.Runtime, started.Machine
+	h.Unlimited, h.Emulated = h.Unlimited || !started.LimitsEnforced, h.Emulated || started.Emulated
+}
+
 // shunned reports whether a start has failed only for its node, which is then passed over for now.
 func (s *Service) shunned(sb store.Sandbox, err error) bool {
 	if !errors.Is(err, node.ErrClosed) && !errors.Is(err, node.ErrAway) {

@@ -34,7 +34,7 @@ func (s *Service) nodeSetup(sb store.Sandbox, setup store.Setup) *nodev1.Setup {
 
 func shapeOf(sb store.Sandbox) *nodev1.Shape {
 	r := sb.Contract.Resources
-	return &nodev1.Shape{Image: sb.Image, CpuMillis: r.CPUMillis(), Memory: int64(r.Memory), Disk: int64(r.Disk), Processes: int64(r.Processes), Gpus: int64(r.GPUs.Int())}
+	return &nodev1.Shape{Image: sb.Image, CpuMillis: r.CPUMillis(), Memory: int64(r.Memory), Disk: int64(r.Disk), Processes: int64(r.Processes), Gpus: int64(r.GPUs.Int()), Isolation: sb.Contract.Isolation}
 }
 
 // maxDoze bounds how long an idle sandbox is only frozen, before it is saved.

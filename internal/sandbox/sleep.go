@@ -74,6 +74,8 @@ func sleeping(sb store.Sandbox, actor string, memory bool, why string, step stor
 
 const diskFailed = "a disk of its lost writes or became read-only, because the server's own was full or failed; the next start mends it, with all that was synced"
 
+const unflushed = "its kernel would not write out its cache, so it keeps what it would have after a power cut"
+
 // lost is the change for a sandbox whose guest has ended by itself. A workspace keeps its files.
 func lost(sb store.Sandbox, cause contract.Cause, detail string) store.Change {
 	sb.History.Severed = sb.History.Severed || cause == contract.NodeLost
@@ -110,6 +112,8 @@ func (s *Service) finishSleep(ctx context.Context, sb store.Sandbox) (_ store.Sa
 		event := store.Event{Type: "sandbox." + string(next.State), Actor: serverActor}
 		if saved.DiskFailed {
 			next.Detail, event.Fields = diskFailed, map[string]string{"detail": diskFailed}
+		} else if saved.Unflushed {
+			next.Detail, event.Fields = unflushed, map[string]string{"detail": unflushed}
 		}
 		return s.apply(ctx, store.Change{Sandbox: next, Event: event, Due: due(next), Sync: true})
 	}

@@ -230,6 +230,8 @@ func fromSnapshot(snap store.Snapshot, req Request, layers tenant.Layers) (origi
 func checkFits(snap store.Snapshot, c contract.Contract, memory bool) error {
 	was := snap.Contract
 	switch {
+	case c.Isolation != was.Isolation:
+		return fault.Conflict.Errorf("snapshot %s was taken under isolation: %s, and neither its memory nor its files fit %s; copy files with `forkpen cp`", snap.ID, was.Isolation, c.Isolation)
 	case c.State.Disk != was.State.Disk:
 		return fault.Conflict.Errorf("snapshot %s is of a %s disk, and cannot fill a %s one", snap.ID, was.State.Disk, c.State.Disk)
 	case c.Resources.Disk < was.Resources.Disk:

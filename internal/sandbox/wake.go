@@ -227,7 +227,7 @@ func (s *Service) finishResume(ctx context.Context, sb store.Sandbox, memory boo
 
 	next.State, next.Step, next.Capture, next.Detail, next.Since = store.Running, store.Step{}, "", "", store.Now()
 	next.Pooled, next.LimitsEnforced, next.Quota = false, started.LimitsEnforced, cmp.Or(started.Quota, sb.Quota)
-	next.History.Runtime, next.History.Machine, next.History.Unlimited = started.Runtime, started.Machine, sb.History.Unlimited || !started.LimitsEnforced
+	ranUnder(&next.History, started)
 	next.Contract.State.OnTimeout = cmp.Or(o.OnTimeout, sb.Contract.State.OnTimeout)
 	if untimed := sb.Deadline.Equal(budgetEnd(sb)); o.Timeout > 0 && !untimed || untimed && sb.Lease > 0 && !sb.Step.Moving {
 		next.Deadline = capped(sb, next.Since.Add(cmp.Or(o.Timeout, sb.Lease)))

@@ -111,13 +111,13 @@ func quoted(t headtail.Text) (text string) {
 // Warm runs a build's start command until it is ready, and keeps the memory for
 // sandboxes with these resources. It returns the build's contract as it may be stored.
 func (s *Service) Warm(ctx context.Context, b store.Build, r contract.Resources, output io.Writer) (contract.Contract, error) {
-	return s.warmOn(ctx, "", b, r, output)
+	return s.warmOn(ctx, "", b, store.Fit{Resources: r}, output)
 }
 
 // warmOn is Warm on a node, or with "" on any.
-func (s *Service) warmOn(ctx context.Context, node string, b store.Build, r contract.Resources, output io.Writer) (contract.Contract, error) {
+func (s *Service) warmOn(ctx context.Context, node string, b store.Build, fit store.Fit, output io.Writer) (contract.Contract, error) {
 	p, c := tenant.Acting(b.Tenant, b.Actor), b.Contract
-	c.Resources, c.Mounts = r, nil
+	c.Isolation, c.Resources, c.Mounts = fit.Isolation, fit.Resources, nil
 	sb, _, err := s.Create(ctx, p, Request{Contract: c, Build: &b, Timeout: 2 * readyLimit, on: node})
 	if err != nil {
 		return c, err
@@ -143,7 +143,7 @@ func (s *Service) warmOn(ctx context.Context, node string, b store.Build, r cont
 		return c, err
 	}
 	defer s.dropSnapshot(context.WithoutCancel(ctx), snap) //nolint:errcheck // or else it expires
-	dropped, err := s.store.PutWarm(ctx, store.Warm{Build: b.ID, Node: sb.Node, Resources: sb.Contract.Resources, Runtime: sb.History.Runtime, Capture: snap.Capture, Size: snap.Size}, ownResources(b), keepWarm)
+	dropped, err := s.store.PutWarm(ctx, store.Warm{Build: b.ID, Node: sb.Node, Fit: fitOf(sb.Contract), Runtime: sb.History.Runtime, Capture: snap.Capture, Size: snap.Size}, ownResources(b), keepWarm)
 	for _, id := range dropped {
 		s.releaseLater(sb.Node, collect.Capture(id))
 	}
@@ -156,7 +156,11 @@ func ownResources(b store.Build) contract.Resources {
 
 type warmKey struct {
 	node, build string
-	resources   contract.Resources
+	fit         store.Fit
+}
+
+func fitOf(c contract.Contract) store.Fit {
+	return store.Fit{Isolation: c.Isolation, Resources: c.Resources}
 }
 
 // WarmUp returns once a ready build has memory for its own resources.
@@ -164,22 +168,24 @@ func (s *Service) WarmUp(ctx context.Context, b store.Build) error {
 	if b.Start == "" {
 		return nil
 	}
-	want := wantOf(store.Sandbox{Image: b.Image, Contract: fromBuild(b, contract.Contract{}).contract})
+	own := fromBuild(b, contract.Contract{Isolation: b.Contract.Isolation}).contract
+	want := wantOf(store.Sandbox{Image: b.Image, Contract: own})
 	return s.place(ctx, b.Tenant, nil, &want, func(at fleet.Spot) error {
-		_, err := s.warmFor(ctx, b, ownResources(b), at)
+		_, err := s.warmFor(ctx, b, fitOf(own), at)
 		return err
 	})
 }
 
 // warmFor returns the capture of a build's memory, and makes it if need be: after
 // an upgrade, on another node, or for other resources. With none, a sandbox starts cold.
-func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resources, at fleet.Spot) (string, error) {
+func (s *Service) warmFor(ctx context.Context, b store.Build, fit store.Fit, at fleet.Spot) (string, error) {
+	r := fit.Resources
 	if r.GPUs > 0 {
 		return "", nil
 	}
 	find := func() (string, error) {
-		w, err := s.store.Warm(ctx, b.ID, at.Node, r)
-		if errors.Is(err, store.ErrNotFound) || err == nil && w.Runtime != at.Runtime {
+		w, err := s.store.Warm(ctx, b.ID, at.Node, fit)
+		if errors.Is(err, store.ErrNotFound) || err == nil && at.Runtime != "" && w.Runtime != at.Runtime {
 			return "", nil
 		}
 		return w.Capture, err
@@ -187,7 +193,7 @@ func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resourc
 	if capture, err := find(); capture != "" || err != nil {
 		return capture, err
 	}
-	key, done := warmKey{at.Node, b.ID, r}, make(chan struct{})
+	key, done := warmKey{at.Node, b.ID, fit}, make(chan struct{})
 	if other, begun := s.warming.LoadOrStore(key, done); begun {
 		done = other.(chan struct{})
 	} else {
@@ -199,7 +205,7 @@ func (s *Service) warmFor(ctx context.Context, b store.Build, r contract.Resourc
 			} else if r != ownResources(b) {
 				defer s.warmers.Release(1)
 			}
-			if _, err := s.warmOn(s.ctx, at.Node, b, r, io.Discard); err != nil {
+			if _, err := s.warmOn(s.ctx, at.Node, b, fit, io.Discard); err != nil {
 				s.log.Warn("warm a template, whose sandboxes start cold for now", "template", b.Name, "build", b.ID, "err", err)
 				time.AfterFunc(retryWarmAfter, func() { s.warming.Delete(key) })
 			} else {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/dialer"
+	"github.com/forkpen/forkpen/internal/driver/qemu"
 	"github.com/forkpen/forkpen/internal/gpu"
 	"github.com/forkpen/forkpen/internal/home"
 	"github.com/forkpen/forkpen/internal/node"
@@ -48,6 +49,7 @@ type Config struct {
 	ACME, ACMEEmail, ACMEDNSHook         string
 
 	gpus gpu.Config
+	vms  qemu.Config
 
 	Ceiling, RateCard string
 	ceiling           *contract.Contract
@@ -111,6 +113,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 	f.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "send traces to the OpenTelemetry collector at this `URL`, such as http://localhost:4318")
 	c.addFlags(f)
 	c.gpuFlags(f)
+	c.vmFlags(f)
 	f.BoolVar(&c.AnyPort, "any-port", false, "")
 	_ = f.MarkHidden("any-port")
 	c.flags = f
@@ -119,7 +122,7 @@ func (c *Config) Flags() *pflag.FlagSet {
 
 // check finds all that is wrong with the settings, short of using the home or the network.
 func (c *Config) check() error {
-	return cmp.Or(c.checkRanges(), c.checkSizes(), c.checkFolders(), c.checkGPUs(), c.checkAddresses(), c.checkTLS(), c.checkCluster(), c.readTerms(), second(wayOut(c)), second(c.presets(func() string { return "" })))
+	return cmp.Or(c.checkRanges(), c.checkSizes(), c.checkFolders(), c.checkGPUs(), c.checkVMs(), c.checkAddresses(), c.checkTLS(), c.checkCluster(), c.readTerms(), second(wayOut(c)), second(c.presets(func() string { return "" })))
 }
 
 func second[T any](_ T, err error) error { return err }

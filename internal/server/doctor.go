@@ -15,6 +15,7 @@ import (
 	"github.com/forkpen/forkpen/internal/disk"
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/driver/gvisor"
+	"github.com/forkpen/forkpen/internal/driver/site"
 	"github.com/forkpen/forkpen/internal/gateway"
 	"github.com/forkpen/forkpen/internal/guestclient"
 	"github.com/forkpen/forkpen/internal/home"
@@ -35,7 +36,8 @@ type Finding struct {
 
 // Doctor finds out what this machine can enforce for this user, by trying: it
 // starts a keeper of its own and boots a guest, away from any running server.
-func Doctor(ctx context.Context, h home.Home) (findings []Finding) {
+func Doctor(ctx context.Context, config Config) (findings []Finding) {
+	h := config.Home
 	note := func(check string, err error, format string, args ...any) bool {
 		detail := fmt.Sprintf(format, args...)
 		if err != nil {
@@ -82,11 +84,17 @@ func Doctor(ctx context.Context, h home.Home) (findings []Finding) {
 	} else {
 		note("workspaces and volumes", nil, "their quotas are hard")
 	}
-	if programs {
-		took, err := tryGuest(ctx, gvisor.Config{Dir: dir, Keeper: k, Runtime: runtimePath, Agent: agent, NoLimits: true})
-		note("gVisor", err, "booted a guest in %d ms; it holds the limits on processes and disk", took.Milliseconds())
+	if !programs {
+		return findings
 	}
-	return findings
+	s, err := site.Open(site.Config{Dir: dir, Keeper: k, Agent: agent, NoLimits: true})
+	if err != nil {
+		note("gVisor", err, "")
+		return findings
+	}
+	took, err := tryGuest(ctx, s, runtimePath)
+	note("gVisor", err, "booted a guest in %d ms; it holds the limits on processes and disk", took.Milliseconds())
+	return append(findings, config.examineVMs(ctx, s))
 }
 
 func checkKernel() (string, error) {
@@ -113,22 +121,19 @@ func checkHome(h home.Home) (free int64, err error) {
 }
 
 // tryGuest boots an empty image, which is enough for the agent to answer.
-func tryGuest(ctx context.Context, config gvisor.Config) (time.Duration, error) {
+func tryGuest(ctx context.Context, s *site.Site, runtime string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	f, err := os.Create(filepath.Join(config.Dir, "empty"))
-	if err != nil {
+	empty := filepath.Join(s.Dir, "empty")
+	if err := image.WriteEmpty(empty); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(image.NewWriter(f, image.Limits{}).Close(), f.Close()); err != nil {
-		return 0, err
-	}
-	d, err := gvisor.New(config)
+	d, err := gvisor.New(s, runtime)
 	if err != nil {
 		return 0, err
 	}
 	start := time.Now()
-	g, err := d.Start(ctx, "doctor", driver.Spec{Image: f.Name(), CPUMillis: 1000, Memory: 128 << 20, Disk: 16 << 20, Processes: 16})
+	g, err := d.Start(ctx, "doctor", driver.Spec{Image: empty, CPUMillis: 1000, Memory: 128 << 20, Disk: 16 << 20, Processes: 16})
 	if err != nil {
 		return 0, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/forkpen/forkpen/internal/blob"
 	"github.com/forkpen/forkpen/internal/disk"
 	"github.com/forkpen/forkpen/internal/driver/gvisor"
+	"github.com/forkpen/forkpen/internal/driver/site"
 	"github.com/forkpen/forkpen/internal/fleet"
 	"github.com/forkpen/forkpen/internal/keeper"
 	"github.com/forkpen/forkpen/internal/node"
@@ -78,7 +79,11 @@ func openNode(ctx context.Context, config Config, k *keeper.Client, c node.Confi
 		return nil, err
 	}
 	dir := nodeDir(config.Home)
-	d, err := gvisor.New(gvisor.Config{Dir: dir, Keeper: k, Runtime: runsc, Agent: agent, NoLimits: config.NoLimits, Withdrawn: config.WithdrawnRuntimes})
+	s, err := site.Open(site.Config{Dir: dir, Keeper: k, Agent: agent, NoLimits: config.NoLimits, Withdrawn: config.WithdrawnRuntimes})
+	if err != nil {
+		return nil, err
+	}
+	d, err := gvisor.New(s, runsc)
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +98,15 @@ func openNode(ctx context.Context, config Config, k *keeper.Client, c node.Confi
 		}
 		c.Log.Warn("CPU and memory limits are not enforced", "why", info.NoCgroup)
 	}
-	c.Dir, c.Driver, c.Cgroup = dir, d, info.Cgroup
+	c.Dir, c.Driver, c.VMs, c.Cgroup = dir, d, config.hypervisor(s), info.Cgroup
 	c.Disks = disk.Config{Dir: config.Home.Path("disks"), Keeper: k, Steward: d.Steward(), Log: c.Log}
 	c.CaptureDir, c.Folders, c.Private = config.Home.Path("saved"), config.folders, string(config.Home)
 	c.MaxSandboxes, c.MaxQueue, c.QueueTimeout = config.MaxSandboxes, config.MaxQueue, config.QueueTimeout
 	c.PoolSize, c.PoolIdle, c.DiskWarning = config.PoolSize, config.PoolIdle, int64(config.diskWarning)
 	c.FindGPUs = config.gpuFinder(runsc)
-	return node.Open(ctx, c)
+	machine, err := node.Open(ctx, c)
+	if err == nil && config.Cluster != "" {
+		_ = c.VMs.Ready(ctx, true) // a replica must know before it places anything, and Status has the outcome
+	}
+	return machine, err
 }

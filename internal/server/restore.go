@@ -65,7 +65,7 @@ func halfRestored(h home.Home) bool {
 func contents(h home.Home) (names []string) {
 	entries, _ := os.ReadDir(string(h))
 	for _, e := range entries {
-		if !slices.Contains([]string{lockName, "lost+found", restoringName}, e.Name()) && !strings.HasPrefix(e.Name(), "server.log") {
+		if !slices.Contains([]string{lockName, "lost+found", restoringName, kernelName}, e.Name()) && !strings.HasPrefix(e.Name(), "server.log") {
 			names = append(names, e.Name())
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/forkpen/forkpen/internal/fault"
+	"github.com/forkpen/forkpen/internal/hostfs"
 )
 
 // An archive is this line, and then each entry as a line of JSON followed by
@@ -158,20 +159,12 @@ func packFile(e entry, out *json.Encoder, w io.Writer) error {
 		return err
 	}
 	defer f.Close()
-	if e.Size, err = f.Seek(0, io.SeekEnd); err != nil {
+	extents, size, err := hostfs.Extents(f)
+	if e.Size = size; err != nil {
 		return err
 	}
-	for at := int64(0); at < e.Size; {
-		start, err := f.Seek(at, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			break
-		} else if err == nil {
-			at, err = f.Seek(start, unix.SEEK_HOLE)
-		}
-		if err != nil {
-			return err
-		}
-		e.Extents = append(e.Extents, [2]int64{start, at - start})
+	for _, extent := range extents {
+		e.Extents = append(e.Extents, [2]int64{extent.Start, extent.Size})
 	}
 	err = out.Encode(e)
 	for i := 0; i < len(e.Extents) && err == nil; i++ {

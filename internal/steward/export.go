@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,32 +19,42 @@ const UnreadSize = "FORKPEN.size"
 
 const maxHoles = 1 << 30
 
-// export writes a durable disk's upper layer as tar.
-func export(dir string, to io.Writer) error {
+// ExportUpper writes a disk's upper layer as tar. With whole, that has all that a template keeps of a file, and holes in full.
+func ExportUpper(dir string, to io.Writer, whole bool) error {
 	if err := confine(dir); err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(to, 256<<10)
-	w := tar.NewWriter(buffered)
+	e := &exporter{tar.NewWriter(buffered), whole, map[uint64]string{}}
 	switch err := unix.Chdir("upper"); {
 	case errors.Is(err, unix.ENOENT): // it has never booted
 	case err != nil:
 		return err
 	default:
-		if err := walk("/", func(dir, name string, st *unix.Stat_t) error { return exportOne(w, dir, name, st) }, func() error { return nil }); err != nil {
+		if err := walk("./", e.add, func() error { return nil }); err != nil {
 			return errors.Join(err, buffered.Flush())
 		}
 	}
-	return errors.Join(w.Close(), buffered.Flush())
+	return errors.Join(e.Close(), buffered.Flush())
 }
 
-func exportOne(w *tar.Writer, dir, name string, st *unix.Stat_t) (err error) {
+type exporter struct {
+	*tar.Writer
+	whole      bool
+	firstNames map[uint64]string // of files that have several
+}
+
+func (e *exporter) add(dir, name string, st *unix.Stat_t) (err error) {
 	h := &tar.Header{Name: dir + name, Format: tar.FormatPAX}
+	if e.whole {
+		h.Mode, h.Uid, h.Gid, h.ModTime = int64(st.Mode&0o7777), int(st.Uid), int(st.Gid), time.Unix(st.Mtim.Unix())
+	}
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
 		h.Typeflag = tar.TypeDir
 		for _, attribute := range xattrs(name) {
-			if string(attribute[0]) == "user.overlay.opaque" { // as gVisor has it on a host's disk
+			// The first is gVisor's on a host's disk.
+			if key := string(attribute[0]); key == "user.overlay.opaque" && !e.whole || key == "trusted.overlay.opaque" {
 				h.PAXRecords = map[string]string{"SCHILY.xattr.trusted.overlay.opaque": string(attribute[1])}
 			}
 		}
@@ -55,24 +66,34 @@ func exportOne(w *tar.Writer, dir, name string, st *unix.Stat_t) (err error) {
 	case unix.S_IFIFO:
 		h.Typeflag = tar.TypeFifo
 	case unix.S_IFREG:
-		if st.Size-st.Blocks*512 > maxHoles {
-			h.Typeflag, h.PAXRecords = tar.TypeReg, map[string]string{UnreadSize: strconv.FormatInt(st.Size, 10)}
-			break
-		}
-		f, err := os.OpenFile(name, os.O_RDONLY|unix.O_NOFOLLOW, 0)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		h.Typeflag, h.Size = tar.TypeReg, st.Size
-		if err = w.WriteHeader(h); err == nil {
-			_, err = io.CopyN(w, f, st.Size)
-		}
-		return err
+		return e.addFile(h, name, st)
 	default:
 		return nil
 	}
-	return errors.Join(err, w.WriteHeader(h))
+	return errors.Join(err, e.WriteHeader(h))
+}
+
+func (e *exporter) addFile(h *tar.Header, name string, st *unix.Stat_t) error {
+	h.Typeflag = tar.TypeReg
+	if first, seen := e.firstNames[st.Ino]; seen {
+		h.Typeflag, h.Linkname = tar.TypeLink, first
+		return e.WriteHeader(h)
+	} else if e.whole && st.Nlink > 1 {
+		e.firstNames[st.Ino] = h.Name
+	} else if !e.whole && st.Size-st.Blocks*512 > maxHoles {
+		h.PAXRecords = map[string]string{UnreadSize: strconv.FormatInt(st.Size, 10)}
+		return e.WriteHeader(h)
+	}
+	f, err := os.OpenFile(name, os.O_RDONLY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	h.Size = st.Size
+	if err = e.WriteHeader(h); err == nil {
+		_, err = io.CopyN(e, f, st.Size)
+	}
+	return err
 }
 
 type framer struct{ io.Writer }

@@ -108,7 +108,7 @@ func (j Job) do(server *os.File) (int64, error) {
 		return 0, unpack(j.File, j.Dir)
 	case Export:
 		defer server.Write(make([]byte, 4)) //nolint:errcheck // a server that has gone needs no end
-		return 0, export(j.Dir, framer{server})
+		return 0, ExportUpper(j.Dir, framer{server}, false)
 	case Remove:
 		return 0, os.RemoveAll(j.Dir)
 	case Serve:

@@ -172,30 +172,36 @@ func (s *Store) Log(_ context.Context, build string, after, limit int) ([]LogEnt
 // Warm is a build's saved memory.
 type Warm struct {
 	Build, Node string
-	Resources   contract.Resources
+	Fit
 	// Runtime is what the node ran guests under.
 	Runtime, Capture string
 	Size             int64
 }
 
+// A Fit is what a sandbox must have in common with the one whose memory it starts with.
+type Fit struct {
+	Isolation string
+	Resources contract.Resources
+}
+
 // Warm finds the memory that fits a node and a sandbox's resources.
-func (s *Store) Warm(_ context.Context, build, node string, r contract.Resources) (Warm, error) {
+func (s *Store) Warm(_ context.Context, build, node string, fit Fit) (Warm, error) {
 	w, err := one(s.readers, func(w *Warm) []any { return []any{&w.Runtime, &w.Capture, &w.Size} },
-		"SELECT runtime, capture, size FROM warm WHERE build = $1 AND node = $2 AND resources = $3", build, node, document{r})
-	w.Build, w.Node, w.Resources = build, node, r
+		"SELECT runtime, capture, size FROM warm WHERE build = $1 AND node = $2 AND resources = $3 AND isolation = $4", build, node, document{fit.Resources}, fit.Isolation)
+	w.Build, w.Node, w.Fit = build, node, fit
 	return w, err
 }
 
-// PutWarm keeps a few of a build's on a node, and returns the captures of the
+// PutWarm keeps a few of a build's for each node and isolation, and returns the captures of the
 // others. It keeps that for the build's own resources, and then the newest.
 func (s *Store) PutWarm(ctx context.Context, w Warm, own contract.Resources, keep int) (dropped []string, _ error) {
 	err := s.writeSynced(ctx, func(tx *statements) (err error) {
-		dropped, err = all(tx, itself[string], `DELETE FROM warm WHERE build = $1 AND node = $2 AND capture NOT IN
+		dropped, err = all(tx, itself[string], `DELETE FROM warm WHERE build = $1 AND node = $2 AND isolation = $7 AND capture NOT IN
 			(SELECT capture FROM warm WHERE build = $1 AND node = $2 AND resources <> $3 AND runtime = $4 ORDER BY resources = $6 DESC, created_at DESC LIMIT $5) RETURNING capture`,
-			w.Build, w.Node, document{w.Resources}, w.Runtime, keep-1, document{own})
+			w.Build, w.Node, document{w.Resources}, w.Runtime, keep-1, document{own}, w.Isolation)
 		if err == nil {
-			_, err = tx.exec("INSERT INTO warm (build, node, resources, runtime, capture, size, created_at) VALUES ("+placeholders(1, 7)+")",
-				w.Build, w.Node, document{w.Resources}, w.Runtime, w.Capture, w.Size, Now().UnixMicro())
+			_, err = tx.exec("INSERT INTO warm (build, node, resources, runtime, capture, size, created_at, isolation) VALUES ("+placeholders(1, 8)+")",
+				w.Build, w.Node, document{w.Resources}, w.Runtime, w.Capture, w.Size, Now().UnixMicro(), w.Isolation)
 		}
 		return err
 	})

@@ -38,7 +38,7 @@ func TestBuilds(t *testing.T) {
 		f.want(err, store.ErrNotFound)
 
 		for i, want := range [][]string{nil, nil, {"c1"}} {
-			dropped, err := f.PutWarm(ctx, store.Warm{Build: "0", Resources: contract.Resources{Processes: i}, Capture: fmt.Sprint("c", i), Size: 5}, contract.Resources{}, 2)
+			dropped, err := f.PutWarm(ctx, store.Warm{Build: "0", Fit: store.Fit{Resources: contract.Resources{Processes: i}}, Capture: fmt.Sprint("c", i), Size: 5}, contract.Resources{}, 2)
 			f.check(err)
 			f.want(dropped, want)
 		}

@@ -99,6 +99,8 @@ type History struct {
 	// Runtime is what it last ran under. Unlimited says that it has ever run with no limits on CPU and memory.
 	Runtime   string `json:"runtime,omitempty"`
 	Unlimited bool   `json:"unlimited,omitempty"`
+	// Emulated says that it has ever run in a VM with no hardware boundary.
+	Emulated bool `json:"emulated,omitempty"`
 	// Machine is that of the node that it last ran on.
 	Machine string `json:"machine,omitempty"`
 	// Severed says that a node was lost while it was there.

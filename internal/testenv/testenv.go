@@ -115,6 +115,9 @@ func cleanEnv() []string {
 // Seed returns a home that has the built-in templates and nothing else. Tests copy it.
 func Seed() string { return Path(".cache", "seed") }
 
+// Kernel returns the directory of the kernel that VMs boot.
+func Kernel() string { return Path(".cache", "seed-vm", "kernel") }
+
 // Image returns the path of a built-in template's root image.
 func Image(template string) (string, error) {
 	var t struct{ Digest string }

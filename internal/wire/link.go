@@ -3,6 +3,7 @@ package wire
 import (
 	"net"
 	"net/netip"
+	"os"
 )
 
 // Every guest has the same address on a link of its own, so a sandbox is
@@ -11,13 +12,24 @@ import (
 var (
 	GatewayAddr = netip.AddrFrom4([4]byte{169, 254, 77, 1})
 	GuestAddr   = netip.AddrFrom4([4]byte{169, 254, 77, 2})
+	// GuestMAC is that of a guest whose link is Ethernet.
+	GuestMAC = net.HardwareAddr{2, 0, 169, 254, 77, 2}
 )
+
+// A Link is the host's end of a socket that carries a guest's IP packets, one to a message.
+type Link struct {
+	*os.File
+	// Ethernet says that each has such a header, and that the guest checks checksums. There is no ARP.
+	Ethernet bool
+}
 
 const (
 	// PrefixLen is that of the link's network.
 	PrefixLen = 30
 	// MTU is the largest IP packet on the link. Throughput halves at 1500.
 	MTU = 65520
+	// EthernetMTU is that for a kernel of the guest's own, which needs one piece of memory for each packet that it sends.
+	EthernetMTU = 15800
 	// AgentPort is where the agent listens, on GuestAddr.
 	AgentPort = 1
 	// Hostname is every guest's host name.

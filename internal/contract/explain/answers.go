@@ -10,7 +10,7 @@ import (
 
 func runs(c contract.Contract, given contract.Resources) (l lines) {
 	r := c.Resources
-	l.add("Any program, also as the sandbox's root, on the template %s. It has a kernel of its own, gVisor.", c.Template)
+	l.add("Any program, also as the sandbox's root, on the template %s. It has a kernel of its own, %s.", c.Template, pick(c.IsVM(), "Linux, in a virtual machine", "gVisor"))
 	l.add("It may hold %s, %s of memory, %s of disk and %d processes.", counted(r.CPU, "core"), r.Memory, r.Disk, r.Processes)
 	l.addIf(c.HasGPUs(), "It has %s to itself, and so reaches the machine's NVIDIA driver, which is outside gVisor. Its memory cannot be saved.", counted(r.GPUs.Int(), "GPU"))
 	l.addIf(given != r && c.Template != contract.Contract{}.WithDefaults().Template, "Where the contract does not give one of those, the template may have a default of its own.")

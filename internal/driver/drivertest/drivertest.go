@@ -17,6 +17,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/contract"
 	"github.com/forkpen/forkpen/internal/driver"
+	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/gateway"
 	"github.com/forkpen/forkpen/internal/guestclient"
 	"github.com/forkpen/forkpen/internal/ident"
@@ -39,6 +40,8 @@ func Run(t *testing.T, open func(*testing.T) driver.Driver, image string) {
 		"MemoryLimit":            testMemoryLimit,
 		"Adopt":                  testAdopt,
 		"SaveAndRestore":         testSaveAndRestore,
+		"CopiesDiffer":           testCopiesDiffer,
+		"LargerDisk":             testLargerDisk,
 		"FailedSaveLosesNothing": testFailedSave,
 		"HalfLoadedFilesFail":    testHalfLoadedFiles,
 		"Export":                 testExport,
@@ -99,6 +102,31 @@ func attach(t *testing.T, id string, g driver.Guest) *guest {
 	return &guest{g, id, link, agent}
 }
 
+// refuses reports whether the driver says that it cannot start such a guest, as only a Hypervisor may.
+func (s *suite) refuses(t *testing.T) bool {
+	t.Helper()
+	if _, may := s.Driver.(driver.Hypervisor); !may {
+		return false
+	} else if _, err := s.Start(t.Context(), ident.New(), s.spec); !fault.Unsupported.Has(err) {
+		t.Errorf("Start = %v, want it refused", err)
+	}
+	return true
+}
+
+// save freezes a guest first, as a node does, and leaves it so.
+func (g *guest) save(t *testing.T, dir string, memory bool) {
+	t.Helper()
+	check(t, g.agent.Freeze(t.Context()))
+	_, err := g.Save(t.Context(), dir, memory)
+	check(t, err)
+}
+
+func (g *guest) thaw(t *testing.T) *guest {
+	t.Helper()
+	check(t, g.agent.Thaw(t.Context()))
+	return g
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -138,7 +166,11 @@ func (g *guest) want(t *testing.T, script, want string) {
 func testBoots(t *testing.T, s *suite) {
 	g := s.boot(t)
 	g.want(t, `echo "$(hostname) $(id -u)"`, "sandbox 0")
-	g.want(t, `awk '/MemTotal/ {print $2 / 1024, "MiB"}' /proc/meminfo`, "256 MiB")
+	// A kernel of its own comes on top.
+	var memory float64
+	if _, err := fmt.Sscan(g.sh(t, `awk '/MemTotal/ {print $2 / 1024}' /proc/meminfo`), &memory); err != nil || memory < 256 || memory > 256+32 {
+		t.Errorf("it has %v MiB, %v", memory, err)
+	}
 	g.want(t, `setpriv --reuid user --regid user --init-groups sudo id -un`, "root")
 	g.want(t, `touch /x; chown user /x; stat -c %U /x`, "user")
 	if ids, err := s.List(t.Context()); err != nil || !slices.Equal(ids, []string{g.id}) {
@@ -154,7 +186,8 @@ func testGuestsShareNothing(t *testing.T, s *suite) {
 	b.want(t, `head -c 5 /etc/passwd; ls -A /tmp /dev/shm | grep -cx a; ls -d /usr/share; pgrep -c sleep`, "root:0\n/usr/share\n0")
 	b.want(t, "ls "+secret, "No such file")
 	// The agent's file is the one thing that comes from the host.
-	b.want(t, `exe=$(readlink /proc/1/exe); mount -o remount,rw "${exe%/*}"; touch "${exe%/*}/x" || echo denied`, "denied")
+	a.sh(t, `exe=$(readlink /proc/1/exe); mount -o remount,rw "${exe%/*}"; touch "${exe%/*}/x"; rm "$exe"`)
+	s.boot(t).want(t, `exe=$(readlink /proc/1/exe); test -x "$exe" && ! test -e "${exe%/*}/x" && echo untouched`, "untouched")
 }
 
 func testNothingGetsOut(t *testing.T, s *suite) {
@@ -244,12 +277,22 @@ func testCPULimit(t *testing.T, s *suite) {
 func testMemoryLimit(t *testing.T, s *suite) {
 	g := s.boot(t)
 	m := g.meter(t)
-	if room, err := m.Headroom(); err != nil || room < s.spec.Memory*9/10 {
+	guard, guarded := m.(driver.Guard)
+	if !guarded {
+		g.want(t, `exec 2>/dev/null; for n in 200 300; do python3 -c "a = b'x' * ($n << 20)"; echo $?; done`, "0\n137")
+		// Root can lift that limit, and then meets the machine's.
+		g.want(t, `echo max > /sys/fs/cgroup/memory.max; python3 -c 'a = b"x" * (400 << 20)'; echo status $?`, "status 137")
+		if u, err := m.Usage(); err != nil || u.Memory < 200<<20 || u.Memory > s.spec.Memory+256<<20 {
+			t.Errorf("the guest holds %d bytes, %v", u.Memory, err)
+		}
+		return
+	}
+	if room, err := guard.Headroom(); err != nil || room < s.spec.Memory*9/10 {
 		t.Errorf("an idle guest has %d bytes of room, %v", room, err)
 	}
 	g.start(t, `python3 -c 'import signal; a = b"x" * (300 << 20); signal.pause()'`)
 	testenv.Eventually(t, func() error {
-		if room, err := m.Headroom(); err != nil || room >= 0 {
+		if room, err := guard.Headroom(); err != nil || room >= 0 {
 			return fmt.Errorf("room for %d bytes more, %w", room, err)
 		}
 		return nil
@@ -279,8 +322,12 @@ func testAdopt(t *testing.T, s *suite) {
 	check(t, err)
 	g = attach(t, g.id, found)
 	g.want(t, "cat /file /proc/"+pid+"/comm", "kept\nsleep")
-	if room, err := g.meter(t).Headroom(); err != nil || room < s.spec.Memory/2 || room > 2*s.spec.Memory {
-		t.Errorf("the adopted guest has %d bytes of room, %v", room, err)
+	if guard, guarded := g.meter(t).(driver.Guard); guarded {
+		if room, err := guard.Headroom(); err != nil || room < s.spec.Memory/2 || room > 2*s.spec.Memory {
+			t.Errorf("the adopted guest has %d bytes of room, %v", room, err)
+		}
+	} else if u, err := g.meter(t).Usage(); err != nil || u.CPU == 0 {
+		t.Errorf("the adopted guest has used %+v, %v", u, err)
 	}
 	if _, err := next.Adopt(t.Context(), ident.New()); !errors.Is(err, driver.ErrLost) {
 		t.Errorf("adopting an unknown guest: %v", err)
@@ -290,8 +337,8 @@ func testAdopt(t *testing.T, s *suite) {
 func testGuestFault(t *testing.T, s *suite) {
 	g := s.boot(t)
 	g.want(t, `for s in KILL STOP TERM INT HUP; do kill -$s 1; done; echo alive`, "alive")
-	// The requests are PTRACE_ATTACH and PTRACE_KILL.
-	g.sh(t, `(until [ -e /now ]; do sleep 0.01; done; python3 -c '
+	// Linux has a key to crash it. For gVisor, the requests are PTRACE_ATTACH and PTRACE_KILL.
+	g.sh(t, `(until [ -e /now ]; do sleep 0.01; done; echo c > /proc/sysrq-trigger; python3 -c '
 import ctypes, os
 ptrace = ctypes.CDLL(None).ptrace
 ptrace(16, 1, 0, 0); os.waitpid(1, 0); ptrace(8, 1, 0, 0)') >/dev/null 2>&1 &`)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/gpu"
@@ -34,15 +35,14 @@ func testSaveAndRestore(t *testing.T, s *suite) {
 		g := s.boot(t)
 		pid := g.sh(t, changes)
 		whole, files := t.TempDir(), t.TempDir()
-		for dir, memory := range map[string]bool{whole: true, files: false} {
-			_, err := g.Save(t.Context(), dir, memory)
-			check(t, err)
-		}
-		g.want(t, survey, seen)
+		g.save(t, files, false)
+		g.save(t, t.TempDir(), true)
+		g.thaw(t).want(t, survey, seen)
+		g.save(t, whole, true)
 		check(t, s.Destroy(t.Context(), g.id))
 
 		s.spec.From, s.spec.Reused = &driver.Saved{Dir: whole, Memory: true}, true
-		g = s.boot(t)
+		g = s.boot(t).thaw(t)
 		g.want(t, survey+"; cat /proc/"+pid+"/comm /proc/"+pid+"/fd/3", seen+"\nsleep\nopen")
 		check(t, s.Destroy(t.Context(), g.id))
 
@@ -65,6 +65,38 @@ func testSaveAndRestore(t *testing.T, s *suite) {
 	}
 }
 
+// Of two copies, neither has the other's randomness, the time of its saving, or the other's writes. Nor does what was saved.
+func testCopiesDiffer(t *testing.T, s *suite) {
+	g := s.boot(t)
+	g.sh(t, `echo first | tee /file > /dev/shm/file
+		(until test -e /dev/shm/go; do :; done; head -c 16 /dev/urandom | base64 > /dev/shm/random) >/dev/null 2>&1 &`)
+	s.spec.From, s.spec.Reused = &driver.Saved{Dir: t.TempDir(), Memory: true}, true
+	g.save(t, s.spec.From.Dir, true)
+	drawn := map[string]bool{}
+	for range 3 {
+		before := time.Now()
+		g := s.boot(t).thaw(t)
+		g.want(t, "cat /file /dev/shm/file; echo second | tee /file > /dev/shm/file; sync", "first\nfirst")
+		var now int64
+		var random string
+		_, err := fmt.Sscan(g.sh(t, "date +%s%N; touch /dev/shm/go; until test -s /dev/shm/random; do :; done; cat /dev/shm/random"), &now, &random)
+		if at := time.Unix(0, now); err != nil || drawn[random] || at.Before(before) || time.Until(at) > time.Second {
+			t.Errorf("it drew %q, after %v, at %v by its clock, and was started at %v; %v", random, drawn, at, before, err)
+		}
+		drawn[random] = true
+	}
+}
+
+func testLargerDisk(t *testing.T, s *suite) {
+	g := s.boot(t)
+	g.sh(t, "head -c 40M /dev/urandom > /first")
+	s.spec.From, s.spec.Reused, s.spec.Disk = &driver.Saved{Dir: t.TempDir()}, true, 256<<20
+	g.save(t, s.spec.From.Dir, false)
+	g = s.boot(t)
+	g.want(t, "fallocate -l 200M /second && stat -c %s /first", "41943040")
+	g.want(t, "head -c 40M /dev/zero > /third", "No space left")
+}
+
 func testFailedSave(t *testing.T, s *suite) {
 	g := s.boot(t)
 	g.sh(t, changes)
@@ -82,8 +114,7 @@ func testHalfLoadedFiles(t *testing.T, s *suite) {
 	g.sh(t, "head -c 32M /dev/urandom > /large")
 	for _, memory := range []bool{true, false} {
 		s.spec.From = &driver.Saved{Dir: t.TempDir(), Memory: memory}
-		_, err := g.Save(t.Context(), s.spec.From.Dir, memory)
-		check(t, err)
+		g.save(t, s.spec.From.Dir, memory)
 		files, _ := filepath.Glob(filepath.Join(s.spec.From.Dir, driver.FilesPrefix+"*"))
 		large := slices.IndexFunc(files, func(path string) bool { info, err := os.Stat(path); return err == nil && info.Size() >= 32<<20 })
 		check(t, os.Truncate(files[large], 31<<20))
@@ -99,6 +130,9 @@ func testMounts(t *testing.T, s *suite) {
 	dir := t.TempDir()
 	for _, s.spec.DurableDisk = range []string{"", t.TempDir()} {
 		s.spec.Mounts = []driver.Mount{{Source: dir, Path: "/mnt/a b,c", Exposed: true}, {Source: dir, Path: "/lib/ro", ReadOnly: true}}
+		if s.refuses(t) {
+			continue
+		}
 		a, b := s.boot(t), s.boot(t)
 		for _, text := range []string{"first", "second"} { // nothing stale is cached
 			a.sh(t, "echo "+text+" > '/mnt/a b,c/f'")
@@ -125,6 +159,7 @@ func testMounts(t *testing.T, s *suite) {
 func testHalt(t *testing.T, s *suite) {
 	g := s.boot(t)
 	g.sh(t, "(while :; do echo >> /count; done) >/dev/null 2>&1 & until test -s /count; do :; done")
+	check(t, g.agent.Flush(t.Context()))
 	var sizes [2]int64
 	for i := range sizes {
 		check(t, g.Halt(t.Context()))
@@ -159,6 +194,7 @@ func (g *guest) export(t *testing.T) map[string]*tar.Header {
 func testExport(t *testing.T, s *suite) {
 	g := s.boot(t)
 	g.sh(t, "rm /etc/issue; rm -r /etc/apt; mkdir /etc/apt; echo one >/root/f; touch -d @1000.9 /root/f")
+	check(t, g.agent.Flush(t.Context()))
 	found := g.export(t)
 	f, gone, replaced := found["root/f"], found["etc/issue"], found["etc/apt"]
 	if f == nil || gone == nil || replaced == nil || found["etc/passwd"] != nil {
@@ -169,6 +205,7 @@ func testExport(t *testing.T, s *suite) {
 
 	// A reader that has had enough ends it.
 	g.sh(t, "truncate -s 1T /root/sparse")
+	check(t, g.agent.Flush(t.Context()))
 	enough := errors.New("enough")
 	if err := g.Export(t.Context(), func(r io.Reader) error { _, _ = io.CopyN(io.Discard, r, 1<<20); return enough }); !errors.Is(err, enough) {
 		t.Errorf("it ended with %v", err)
@@ -184,6 +221,9 @@ func testGPUFiles(t *testing.T, s *suite) {
 		{Source: dir + "/library", Name: "lib/libcuda.so.1.2", Links: []string{"libcuda.so.1"}}, {Source: dir + "/program", Name: "bin/nvidia-smi"},
 	}}
 	for _, s.spec.DurableDisk = range []string{"", t.TempDir()} {
+		if s.refuses(t) {
+			continue
+		}
 		g := s.boot(t)
 		g.want(t, "mount -o remount,rw /.nvidia/lib/libcuda.so.1.2; echo mine > /.nvidia/lib/libcuda.so.1 || touch /.nvidia/lib/new || echo denied", "denied")
 		g.want(t, "su user -c 'cat /.nvidia/lib/libcuda.so.1'", "the host's")

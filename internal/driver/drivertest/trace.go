@@ -10,8 +10,8 @@ import (
 )
 
 func testTrace(t *testing.T, s *suite) {
-	if _, can := s.Driver.(driver.Tracer); !can {
-		t.Skip("the driver does not trace")
+	if s.spec.Trace = filepath.Join(t.TempDir(), "first"); s.refuses(t) {
+		return
 	}
 	// marks returns what follows "mark" in each command that has it, as a later process reads it.
 	marks := func() (list []string) {
@@ -34,7 +34,6 @@ func testTrace(t *testing.T, s *suite) {
 		return list
 	}
 
-	s.spec.Trace = filepath.Join(t.TempDir(), "first")
 	g, saved := s.boot(t), t.TempDir()
 	g.sh(t, `cd /etc; /bin/true mark $'\xff'; E=$'\xff' /bin/true mark env; /bin/true mark long $(seq 60000)
 		(while /bin/true; do :; done) >/dev/null 2>&1 &`)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/cgroup"
 	"github.com/forkpen/forkpen/internal/driver"
+	"github.com/forkpen/forkpen/internal/driver/site"
 	"github.com/forkpen/forkpen/internal/wire"
 )
 
@@ -24,7 +25,6 @@ const (
 	linkName   = "link"  // the socket that runsc connects the link to
 	stateName  = "state" // runsc's own, with the sentry's socket
 	configName = "config.json"
-	recipeName = "guest.json" // also among what is saved with memory
 
 	// The scratch disk is a file in the bundle that has no name, so it goes with the sentry.
 	scratch = "dir=" + here
@@ -46,7 +46,7 @@ func OCISpec(spec driver.Spec, agentDir string) *specs.Spec {
 		Hostname: wire.Hostname,
 		Root:     &specs.Root{Path: "root"},
 		Process: &specs.Process{
-			Args: []string{wire.AgentMount + "/" + agentName, fmt.Sprint("-processes=", spec.Processes)},
+			Args: []string{wire.AgentMount + "/" + site.AgentName, fmt.Sprint("-processes=", spec.Processes)},
 			// Each setting spares the agent some system calls as it starts.
 			Env:          []string{"HOME=/", "GOMAXPROCS=1", "GODEBUG=decoratemappings=0,containermaxprocs=0,updatemaxprocs=0"},
 			Cwd:          "/",
@@ -111,55 +111,43 @@ const diskName = "disk"
 
 func mountName(i int) string { return fmt.Sprint("mount", i) }
 
-// A recipe is how a guest was booted. Its memory restores only under the same,
-// whatever this version would choose.
 type recipe struct {
-	Version        int
-	Runtime, Agent string // as installed
-	Flags          []string
-	OCI            *specs.Spec
+	site.Recipe
+	Flags []string
+	OCI   *specs.Spec
 }
 
 const recipeVersion = 1
 
 func readRecipe(dir string) (r recipe, _ error) {
-	data, err := os.ReadFile(filepath.Join(dir, recipeName))
-	if err == nil {
-		err = json.Unmarshal(data, &r)
-	}
-	if err == nil && (r.Version != recipeVersion || r.OCI == nil) {
-		err = fmt.Errorf("%s is in format %d, and this forkpen reads %d", recipeName, r.Version, recipeVersion)
+	err := site.ReadRecipe(dir, recipeVersion, &r)
+	if err == nil && r.OCI == nil {
+		err = fmt.Errorf("%s is not of a guest of gVisor's", site.RecipeName)
 	}
 	return r, err
 }
 
 func (d *Driver) recipeFor(spec driver.Spec) (r recipe, err error) {
 	if spec.From == nil || !spec.From.Memory {
-		return recipe{recipeVersion, d.runtime, d.agent, append(Flags(), gpuFlags(spec.GPUs)...), OCISpec(spec, d.installed(d.agent))}, nil
+		own := site.Recipe{Version: recipeVersion, Runtime: d.runtime, Agent: d.AgentRuntime}
+		return recipe{own, append(Flags(), gpuFlags(spec.GPUs)...), OCISpec(spec, d.RuntimeDir(d.AgentRuntime))}, nil
 	}
 	if r, err = readRecipe(spec.From.Dir); err != nil {
 		return r, err
 	}
-	for _, name := range []string{r.Runtime, r.Agent} {
-		if slices.Contains(d.Withdrawn, name) {
-			return r, fmt.Errorf("the operator has withdrawn runtime %s, which saved it", name)
-		} else if _, err := os.Stat(d.installed(name)); err != nil {
-			return r, fmt.Errorf("runtime %s, which saved it, is no longer on this machine", name)
-		}
-	}
 	for i, m := range r.OCI.Mounts {
 		if m.Destination == wire.AgentMount {
-			r.OCI.Mounts[i].Source = d.installed(r.Agent) // the home may have moved
+			r.OCI.Mounts[i].Source = d.RuntimeDir(r.Agent) // the home may have moved
 		}
 	}
-	return r, nil
+	return r, d.CheckRuntimes(r.Recipe)
 }
 
 func writeBundle(dir string, spec driver.Spec, r recipe) error {
 	config, configErr := json.Marshal(r.OCI)
 	data, err := json.Marshal(r)
 	err = errors.Join(err, configErr,
-		os.WriteFile(filepath.Join(dir, recipeName), data, 0o600),
+		os.WriteFile(filepath.Join(dir, site.RecipeName), data, 0o600),
 		os.Symlink(spec.Image, filepath.Join(dir, imageName)),
 		os.Mkdir(filepath.Join(dir, "root"), 0o755),
 		os.WriteFile(filepath.Join(dir, configName), config, 0o600),

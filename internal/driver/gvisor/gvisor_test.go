@@ -9,6 +9,7 @@ import (
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/driver/drivertest"
 	"github.com/forkpen/forkpen/internal/driver/gvisor"
+	"github.com/forkpen/forkpen/internal/driver/site"
 	"github.com/forkpen/forkpen/internal/keeper"
 	"github.com/forkpen/forkpen/internal/testenv"
 )
@@ -29,7 +30,11 @@ func TestConformance(t *testing.T) {
 		t.Fatal(err)
 	}
 	drivertest.Run(t, func(t *testing.T) driver.Driver {
-		d, err := gvisor.New(gvisor.Config{Dir: dir, Keeper: k, Runtime: testenv.Bin("forkpen-runtime"), Agent: testenv.Bin("forkpen-guest")})
+		s, err := site.Open(site.Config{Dir: dir, Keeper: k, Agent: testenv.Bin("forkpen-guest")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		d, err := gvisor.New(s, testenv.Bin("forkpen-runtime"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -20,10 +20,10 @@ import (
 //
 // This is the call that `runsc wait --fsrestore` makes, without the start of another process.
 func (g *guest) awaitFiles(ctx context.Context) error {
-	if g.spec.From == nil || g.recipe.durable() {
+	if g.Spec.From == nil || g.recipe.durable() {
 		return nil
 	}
-	conn, err := hostfs.Dial("unix", filepath.Join(g.driver.bundle(g.id), stateName, "runsc-"+g.id+".sock"))
+	conn, err := hostfs.Dial("unix", filepath.Join(g.Path(""), stateName, "runsc-"+g.ID+".sock"))
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (g *guest) awaitFiles(ctx context.Context) error {
 		Success bool
 		Err     string
 	}
-	if _, err = fmt.Fprintf(conn, `{"method":"containerManager.WaitFSRestore","arg":{"CID":%q}}`, g.id); err == nil {
+	if _, err = fmt.Fprintf(conn, `{"method":"containerManager.WaitFSRestore","arg":{"CID":%q}}`, g.ID); err == nil {
 		err = json.NewDecoder(io.LimitReader(conn, 64<<10)).Decode(&reply)
 	}
 	if err != nil {

@@ -3,7 +3,6 @@ package gvisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/cgroup"
 	"github.com/forkpen/forkpen/internal/driver"
+	"github.com/forkpen/forkpen/internal/driver/site"
 	"github.com/forkpen/forkpen/internal/ident"
 )
 
@@ -34,14 +34,14 @@ func (g *guest) Save(ctx context.Context, dir string, memory bool) (runtimes []s
 	}
 	if memory {
 		runtimes = []string{g.recipe.Runtime, g.recipe.Agent}
-		if err := os.Link(filepath.Join(g.driver.bundle(g.id), recipeName), filepath.Join(dir, recipeName)); err != nil {
+		if err := os.Link(g.Path(site.RecipeName), filepath.Join(dir, site.RecipeName)); err != nil {
 			return nil, err
 		}
 	}
-	if g.group != nil {
+	if g.Group != nil {
 		// The sentry does the work, and what it writes is charged to it until that is on the disk.
 		defer func() { _, _ = g.Activate(), g.Lend(0) }() // the next loan tries again
-		if err := errors.Join(g.group.SetCPU(cgroup.Unlimited), g.Lend(g.spec.Memory+saveRoom)); err != nil {
+		if err := errors.Join(g.Group.SetCPU(cgroup.Unlimited), g.Lend(g.Spec.Memory+saveRoom)); err != nil {
 			return nil, err
 		}
 	}
@@ -66,24 +66,12 @@ func (g *guest) Proceed(ctx context.Context) error {
 
 // ask runs runsc for a step in saving something of the guest.
 func (g *guest) ask(ctx context.Context, args ...string) error {
-	k, task := g.driver.Keeper, "save-"+ident.New()
-	if err := k.Start(task, g.runsc(args...)); err != nil {
-		return err
-	}
-	defer k.Remove(context.WithoutCancel(ctx), task) //nolint:errcheck // or else the next server does
-	exit, err := k.Launched(ctx, task)
-	switch {
-	case err != nil || !exit.Failed():
-		return err
-	case strings.Contains(exit.Output, syscall.ENOSPC.Error()):
-		return syscall.ENOSPC
-	}
-	return fmt.Errorf("gVisor could not save it (%s): %s", describe(exit), firstLines(exit.Output))
+	return g.Ask(ctx, "gVisor", g.runsc(args...))
 }
 
 // Export goes through a pipe: a sparse file comes out in full, and could fill any disk.
 func (g *guest) Export(ctx context.Context, read func(io.Reader) error) error {
-	path := filepath.Join(g.driver.bundle(g.id), "export-"+ident.New())
+	path := g.Path("export-" + ident.New())
 	if err := syscall.Mkfifo(path, 0o600); err != nil {
 		return err
 	}

@@ -26,23 +26,23 @@ var _ driver.Tracer = (*Driver)(nil)
 
 // prepareTrace returns the flags that a traced guest boots with. They are no part of its recipe: memory restores with them or without.
 func (g *guest) prepareTrace() (flags []string, _ error) {
-	if g.spec.Trace == "" {
+	if g.Spec.Trace == "" {
 		return nil, nil
 	}
-	dir := g.driver.bundle(g.id)
+	dir := g.Path("")
 	return []string{"--pod-init-config=" + here + sessionName}, errors.Join(
-		os.WriteFile(g.spec.Trace, nil, 0o600),
-		os.Symlink(g.spec.Trace, filepath.Join(dir, traceName)),
+		os.WriteFile(g.Spec.Trace, nil, 0o600),
+		os.Symlink(g.Spec.Trace, filepath.Join(dir, traceName)),
 		os.WriteFile(filepath.Join(dir, sessionName), []byte(session), 0o600),
 	)
 }
 
 // checkTrace is needed because a sentry that cannot set up its session only logs that.
 func (g *guest) checkTrace() error {
-	if g.spec.Trace == "" {
+	if g.Spec.Trace == "" {
 		return nil
 	}
-	if _, err := g.driver.ReadTrace(g.spec.Trace, 0); err != nil {
+	if _, err := g.driver.ReadTrace(g.Spec.Trace, 0); err != nil {
 		return fmt.Errorf("gVisor did not begin to record its programs: %w", err)
 	}
 	return nil

@@ -207,6 +207,7 @@ type Request struct {
 	//	*Request_Thaw
 	//	*Request_ListServices
 	//	*Request_Unbind
+	//	*Request_Flush
 	//	*Request_Start
 	//	*Request_Attach
 	//	*Request_Input
@@ -232,7 +233,9 @@ type Request struct {
 	//	*Request_SetOwnership
 	//	*Request_Dial
 	//	*Request_Reach
-	Call          isRequest_Call `protobuf_oneof:"call"`
+	Call isRequest_Call `protobuf_oneof:"call"`
+	// The host's time, for a guest that has a clock of its own. Hello sets that, and any other call puts it forward.
+	UnixNano      int64 `protobuf:"varint,100,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +353,15 @@ func (x *Request) GetUnbind() *Unbind {
 	if x != nil {
 		if x, ok := x.Call.(*Request_Unbind); ok {
 			return x.Unbind
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetFlush() *Flush {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Flush); ok {
+			return x.Flush
 		}
 	}
 	return nil
@@ -580,6 +592,13 @@ func (x *Request) GetReach() *Reach {
 	return nil
 }
 
+func (x *Request) GetUnixNano() int64 {
+	if x != nil {
+		return x.UnixNano
+	}
+	return 0
+}
+
 type isRequest_Call interface {
 	isRequest_Call()
 }
@@ -618,6 +637,10 @@ type Request_ListServices struct {
 
 type Request_Unbind struct {
 	Unbind *Unbind `protobuf:"bytes,9,opt,name=unbind,proto3,oneof"` // -> end
+}
+
+type Request_Flush struct {
+	Flush *Flush `protobuf:"bytes,50,opt,name=flush,proto3,oneof"` // -> end
 }
 
 type Request_Start struct {
@@ -738,6 +761,8 @@ func (*Request_ListServices) isRequest_Call() {}
 
 func (*Request_Unbind) isRequest_Call() {}
 
+func (*Request_Flush) isRequest_Call() {}
+
 func (*Request_Start) isRequest_Call() {}
 
 func (*Request_Attach) isRequest_Call() {}
@@ -846,7 +871,9 @@ func (x *Error) GetMessage() string {
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Certificates, in PEM, that the guest's programs are to trust.
-	Trust         string `protobuf:"bytes,1,opt,name=trust,proto3" json:"trust,omitempty"`
+	Trust string `protobuf:"bytes,1,opt,name=trust,proto3" json:"trust,omitempty"`
+	// Random bytes for a kernel that may be a copy of another. The call fails unless that has taken them.
+	Seed          []byte `protobuf:"bytes,2,opt,name=seed,proto3" json:"seed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -886,6 +913,13 @@ func (x *Hello) GetTrust() string {
 		return x.Trust
 	}
 	return ""
+}
+
+func (x *Hello) GetSeed() []byte {
+	if x != nil {
+		return x.Seed
+	}
+	return nil
 }
 
 type Greeting struct {
@@ -1449,6 +1483,7 @@ func (x *ServiceState) GetLastEnd() string {
 
 // Freeze holds every command still, with its timeout, until Thaw or Bind. A
 // guest is saved like that, so that a restored one does nothing until it is bound.
+// It includes a Flush.
 type Freeze struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1485,6 +1520,43 @@ func (*Freeze) Descriptor() ([]byte, []int) {
 	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{12}
 }
 
+// Flush has a guest with a kernel of its own write to its disk all that it has cached.
+type Flush struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Flush) Reset() {
+	*x = Flush{}
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Flush) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Flush) ProtoMessage() {}
+
+func (x *Flush) ProtoReflect() protoreflect.Message {
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Flush.ProtoReflect.Descriptor instead.
+func (*Flush) Descriptor() ([]byte, []int) {
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{13}
+}
+
 type Thaw struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1493,7 +1565,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[13]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1577,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[13]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1590,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{13}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{14}
 }
 
 // Reclaim kills the process that holds most memory.
@@ -1530,7 +1602,7 @@ type Reclaim struct {
 
 func (x *Reclaim) Reset() {
 	*x = Reclaim{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[14]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1614,7 @@ func (x *Reclaim) String() string {
 func (*Reclaim) ProtoMessage() {}
 
 func (x *Reclaim) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[14]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1627,7 @@ func (x *Reclaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaim.ProtoReflect.Descriptor instead.
 func (*Reclaim) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{14}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{15}
 }
 
 type Reclaimed struct {
@@ -1568,7 +1640,7 @@ type Reclaimed struct {
 
 func (x *Reclaimed) Reset() {
 	*x = Reclaimed{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[15]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1652,7 @@ func (x *Reclaimed) String() string {
 func (*Reclaimed) ProtoMessage() {}
 
 func (x *Reclaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[15]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1665,7 @@ func (x *Reclaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaimed.ProtoReflect.Descriptor instead.
 func (*Reclaimed) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{15}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Reclaimed) GetPid() int32 {
@@ -1619,7 +1691,7 @@ type Environment struct {
 
 func (x *Environment) Reset() {
 	*x = Environment{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[16]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1703,7 @@ func (x *Environment) String() string {
 func (*Environment) ProtoMessage() {}
 
 func (x *Environment) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[16]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1716,7 @@ func (x *Environment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Environment.ProtoReflect.Descriptor instead.
 func (*Environment) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{16}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{17}
 }
 
 // Survey lists the guest's processes, and the TCP ports that they listen on.
@@ -1656,7 +1728,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[17]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +1740,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[17]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +1753,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{17}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{18}
 }
 
 type Sighting struct {
@@ -1697,7 +1769,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[18]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1781,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[18]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1794,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{18}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Sighting) GetOf() isSighting_Of {
@@ -1774,7 +1846,7 @@ type Measure struct {
 
 func (x *Measure) Reset() {
 	*x = Measure{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[19]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1858,7 @@ func (x *Measure) String() string {
 func (*Measure) ProtoMessage() {}
 
 func (x *Measure) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[19]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1871,7 @@ func (x *Measure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measure.ProtoReflect.Descriptor instead.
 func (*Measure) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{19}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{20}
 }
 
 type Measures struct {
@@ -1813,7 +1885,7 @@ type Measures struct {
 
 func (x *Measures) Reset() {
 	*x = Measures{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[20]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +1897,7 @@ func (x *Measures) String() string {
 func (*Measures) ProtoMessage() {}
 
 func (x *Measures) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[20]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +1910,7 @@ func (x *Measures) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measures.ProtoReflect.Descriptor instead.
 func (*Measures) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{20}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Measures) GetDiskUsed() int64 {
@@ -1887,7 +1959,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[21]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +1971,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[21]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +1984,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{21}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Start) GetArgs() [][]byte {
@@ -2023,7 +2095,7 @@ type Size struct {
 
 func (x *Size) Reset() {
 	*x = Size{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[22]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2035,7 +2107,7 @@ func (x *Size) String() string {
 func (*Size) ProtoMessage() {}
 
 func (x *Size) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[22]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2048,7 +2120,7 @@ func (x *Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Size.ProtoReflect.Descriptor instead.
 func (*Size) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{22}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Size) GetCols() uint32 {
@@ -2085,7 +2157,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[23]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2097,7 +2169,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[23]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2110,7 +2182,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{23}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Command) GetId() uint64 {
@@ -2203,7 +2275,7 @@ type Find struct {
 
 func (x *Find) Reset() {
 	*x = Find{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[24]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2215,7 +2287,7 @@ func (x *Find) String() string {
 func (*Find) ProtoMessage() {}
 
 func (x *Find) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[24]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2228,7 +2300,7 @@ func (x *Find) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Find.ProtoReflect.Descriptor instead.
 func (*Find) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{24}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Find) GetPid() int32 {
@@ -2264,7 +2336,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[25]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2276,7 +2348,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[25]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2289,7 +2361,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{25}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -2330,7 +2402,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[26]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2414,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[26]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2427,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{26}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Attach) GetCommand() uint64 {
@@ -2395,7 +2467,7 @@ type Follow struct {
 
 func (x *Follow) Reset() {
 	*x = Follow{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[27]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2479,7 @@ func (x *Follow) String() string {
 func (*Follow) ProtoMessage() {}
 
 func (x *Follow) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[27]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2492,7 @@ func (x *Follow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Follow.ProtoReflect.Descriptor instead.
 func (*Follow) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{27}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Follow) GetOffset() int64 {
@@ -2477,7 +2549,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[28]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2489,7 +2561,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[28]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2502,7 +2574,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{28}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Output) GetOffset() int64 {
@@ -2547,7 +2619,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[29]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2559,7 +2631,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[29]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2572,7 +2644,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{29}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Input) GetCommand() uint64 {
@@ -2616,7 +2688,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[30]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2628,7 +2700,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[30]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2641,7 +2713,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{30}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Signal) GetCommand() uint64 {
@@ -2675,7 +2747,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[31]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2687,7 +2759,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[31]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2700,7 +2772,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{31}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Resize) GetCommand() uint64 {
@@ -2725,7 +2797,7 @@ type ListCommands struct {
 
 func (x *ListCommands) Reset() {
 	*x = ListCommands{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[32]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2737,7 +2809,7 @@ func (x *ListCommands) String() string {
 func (*ListCommands) ProtoMessage() {}
 
 func (x *ListCommands) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[32]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2750,7 +2822,7 @@ func (x *ListCommands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCommands.ProtoReflect.Descriptor instead.
 func (*ListCommands) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{32}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{33}
 }
 
 // Path names a file. File calls have root's rights; the user decides where a
@@ -2770,7 +2842,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[33]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2782,7 +2854,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[33]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2795,7 +2867,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{33}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Path) GetPath() string {
@@ -2848,7 +2920,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[34]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2860,7 +2932,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[34]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2873,7 +2945,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{34}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Entry) GetPath() string {
@@ -2985,7 +3057,7 @@ type MakeDir struct {
 
 func (x *MakeDir) Reset() {
 	*x = MakeDir{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[35]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2997,7 +3069,7 @@ func (x *MakeDir) String() string {
 func (*MakeDir) ProtoMessage() {}
 
 func (x *MakeDir) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[35]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3010,7 +3082,7 @@ func (x *MakeDir) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MakeDir.ProtoReflect.Descriptor instead.
 func (*MakeDir) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{35}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *MakeDir) GetPath() *Path {
@@ -3047,7 +3119,7 @@ type SetOwnership struct {
 
 func (x *SetOwnership) Reset() {
 	*x = SetOwnership{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[36]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3059,7 +3131,7 @@ func (x *SetOwnership) String() string {
 func (*SetOwnership) ProtoMessage() {}
 
 func (x *SetOwnership) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[36]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3072,7 +3144,7 @@ func (x *SetOwnership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetOwnership.ProtoReflect.Descriptor instead.
 func (*SetOwnership) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{36}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetOwnership) GetPath() *Path {
@@ -3113,7 +3185,7 @@ type ListDir struct {
 
 func (x *ListDir) Reset() {
 	*x = ListDir{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[37]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3125,7 +3197,7 @@ func (x *ListDir) String() string {
 func (*ListDir) ProtoMessage() {}
 
 func (x *ListDir) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[37]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3138,7 +3210,7 @@ func (x *ListDir) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDir.ProtoReflect.Descriptor instead.
 func (*ListDir) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{37}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListDir) GetPath() *Path {
@@ -3165,7 +3237,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[38]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3177,7 +3249,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[38]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3190,7 +3262,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{38}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Move) GetFrom() *Path {
@@ -3217,7 +3289,7 @@ type ReadFile struct {
 
 func (x *ReadFile) Reset() {
 	*x = ReadFile{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[39]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3229,7 +3301,7 @@ func (x *ReadFile) String() string {
 func (*ReadFile) ProtoMessage() {}
 
 func (x *ReadFile) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[39]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3242,7 +3314,7 @@ func (x *ReadFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFile.ProtoReflect.Descriptor instead.
 func (*ReadFile) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{39}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ReadFile) GetPath() *Path {
@@ -3272,7 +3344,7 @@ type WriteFile struct {
 
 func (x *WriteFile) Reset() {
 	*x = WriteFile{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[40]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3284,7 +3356,7 @@ func (x *WriteFile) String() string {
 func (*WriteFile) ProtoMessage() {}
 
 func (x *WriteFile) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[40]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3297,7 +3369,7 @@ func (x *WriteFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteFile.ProtoReflect.Descriptor instead.
 func (*WriteFile) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{40}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *WriteFile) GetPath() *Path {
@@ -3340,7 +3412,7 @@ type WriteInPlace struct {
 
 func (x *WriteInPlace) Reset() {
 	*x = WriteInPlace{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[41]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3352,7 +3424,7 @@ func (x *WriteInPlace) String() string {
 func (*WriteInPlace) ProtoMessage() {}
 
 func (x *WriteInPlace) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[41]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3365,7 +3437,7 @@ func (x *WriteInPlace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInPlace.ProtoReflect.Descriptor instead.
 func (*WriteInPlace) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{41}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *WriteInPlace) GetAttributes() map[string]string {
@@ -3385,7 +3457,7 @@ type Unpack struct {
 
 func (x *Unpack) Reset() {
 	*x = Unpack{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[42]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3397,7 +3469,7 @@ func (x *Unpack) String() string {
 func (*Unpack) ProtoMessage() {}
 
 func (x *Unpack) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[42]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3410,7 +3482,7 @@ func (x *Unpack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unpack.ProtoReflect.Descriptor instead.
 func (*Unpack) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{42}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Unpack) GetPath() *Path {
@@ -3430,7 +3502,7 @@ type Skipped struct {
 
 func (x *Skipped) Reset() {
 	*x = Skipped{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[43]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3442,7 +3514,7 @@ func (x *Skipped) String() string {
 func (*Skipped) ProtoMessage() {}
 
 func (x *Skipped) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[43]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3455,7 +3527,7 @@ func (x *Skipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skipped.ProtoReflect.Descriptor instead.
 func (*Skipped) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{43}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Skipped) GetNotes() []string {
@@ -3476,7 +3548,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[44]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3488,7 +3560,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[44]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3501,7 +3573,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{44}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Watch) GetPath() *Path {
@@ -3535,7 +3607,7 @@ type Watcher struct {
 
 func (x *Watcher) Reset() {
 	*x = Watcher{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[45]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3547,7 +3619,7 @@ func (x *Watcher) String() string {
 func (*Watcher) ProtoMessage() {}
 
 func (x *Watcher) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[45]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3560,7 +3632,7 @@ func (x *Watcher) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watcher.ProtoReflect.Descriptor instead.
 func (*Watcher) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{45}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Watcher) GetId() uint64 {
@@ -3581,7 +3653,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[46]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3593,7 +3665,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[46]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3606,7 +3678,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{46}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Change) GetName() string {
@@ -3639,7 +3711,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[47]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3651,7 +3723,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[47]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3664,7 +3736,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{47}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Changes) GetChanges() []*Change {
@@ -3683,7 +3755,7 @@ type Dial struct {
 
 func (x *Dial) Reset() {
 	*x = Dial{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[48]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3695,7 +3767,7 @@ func (x *Dial) String() string {
 func (*Dial) ProtoMessage() {}
 
 func (x *Dial) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[48]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3708,7 +3780,7 @@ func (x *Dial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dial.ProtoReflect.Descriptor instead.
 func (*Dial) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{48}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Dial) GetPort() uint32 {
@@ -3729,7 +3801,7 @@ type Reach struct {
 
 func (x *Reach) Reset() {
 	*x = Reach{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[49]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3741,7 +3813,7 @@ func (x *Reach) String() string {
 func (*Reach) ProtoMessage() {}
 
 func (x *Reach) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[49]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3754,7 +3826,7 @@ func (x *Reach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reach.ProtoReflect.Descriptor instead.
 func (*Reach) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{49}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Reach) GetHost() string {
@@ -3785,7 +3857,7 @@ type Sighting_Process struct {
 
 func (x *Sighting_Process) Reset() {
 	*x = Sighting_Process{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[51]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3797,7 +3869,7 @@ func (x *Sighting_Process) String() string {
 func (*Sighting_Process) ProtoMessage() {}
 
 func (x *Sighting_Process) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[51]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3810,7 +3882,7 @@ func (x *Sighting_Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting_Process.ProtoReflect.Descriptor instead.
 func (*Sighting_Process) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{18, 0}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *Sighting_Process) GetPid() int32 {
@@ -3865,7 +3937,7 @@ type Sighting_Listener struct {
 
 func (x *Sighting_Listener) Reset() {
 	*x = Sighting_Listener{}
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[52]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3877,7 +3949,7 @@ func (x *Sighting_Listener) String() string {
 func (*Sighting_Listener) ProtoMessage() {}
 
 func (x *Sighting_Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[52]
+	mi := &file_forkpen_guest_v1_guest_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3890,7 +3962,7 @@ func (x *Sighting_Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting_Listener.ProtoReflect.Descriptor instead.
 func (*Sighting_Listener) Descriptor() ([]byte, []int) {
-	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{18, 1}
+	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{19, 1}
 }
 
 func (x *Sighting_Listener) GetAddress() []byte {
@@ -3911,7 +3983,7 @@ var File_forkpen_guest_v1_guest_proto protoreflect.FileDescriptor
 
 const file_forkpen_guest_v1_guest_proto_rawDesc = "" +
 	"\n" +
-	"\x1cforkpen/guest/v1/guest.proto\x12\x10forkpen.guest.v1\"\xdd\x0e\n" +
+	"\x1cforkpen/guest/v1/guest.proto\x12\x10forkpen.guest.v1\"\xab\x0f\n" +
 	"\aRequest\x12/\n" +
 	"\x05hello\x18\x01 \x01(\v2\x17.forkpen.guest.v1.HelloH\x00R\x05hello\x12,\n" +
 	"\x04bind\x18\x02 \x01(\v2\x16.forkpen.guest.v1.BindH\x00R\x04bind\x125\n" +
@@ -3922,6 +3994,7 @@ const file_forkpen_guest_v1_guest_proto_rawDesc = "" +
 	"\x04thaw\x18\a \x01(\v2\x16.forkpen.guest.v1.ThawH\x00R\x04thaw\x12E\n" +
 	"\rlist_services\x18\b \x01(\v2\x1e.forkpen.guest.v1.ListServicesH\x00R\flistServices\x122\n" +
 	"\x06unbind\x18\t \x01(\v2\x18.forkpen.guest.v1.UnbindH\x00R\x06unbind\x12/\n" +
+	"\x05flush\x182 \x01(\v2\x17.forkpen.guest.v1.FlushH\x00R\x05flush\x12/\n" +
 	"\x05start\x18\n" +
 	" \x01(\v2\x17.forkpen.guest.v1.StartH\x00R\x05start\x122\n" +
 	"\x06attach\x18\v \x01(\v2\x18.forkpen.guest.v1.AttachH\x00R\x06attach\x12/\n" +
@@ -3949,13 +4022,15 @@ const file_forkpen_guest_v1_guest_proto_rawDesc = "" +
 	"\x0eremove_watcher\x18! \x01(\v2\x19.forkpen.guest.v1.WatcherH\x00R\rremoveWatcher\x12E\n" +
 	"\rset_ownership\x18\" \x01(\v2\x1e.forkpen.guest.v1.SetOwnershipH\x00R\fsetOwnership\x12,\n" +
 	"\x04dial\x18( \x01(\v2\x16.forkpen.guest.v1.DialH\x00R\x04dial\x12/\n" +
-	"\x05reach\x18) \x01(\v2\x17.forkpen.guest.v1.ReachH\x00R\x05reachB\x06\n" +
+	"\x05reach\x18) \x01(\v2\x17.forkpen.guest.v1.ReachH\x00R\x05reach\x12\x1b\n" +
+	"\tunix_nano\x18d \x01(\x03R\bunixNanoB\x06\n" +
 	"\x04call\"7\n" +
 	"\x05Error\x12\x14\n" +
 	"\x05class\x18\x01 \x01(\tR\x05class\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x1d\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"1\n" +
 	"\x05Hello\x12\x14\n" +
-	"\x05trust\x18\x01 \x01(\tR\x05trust\"\x9c\x01\n" +
+	"\x05trust\x18\x01 \x01(\tR\x05trust\x12\x12\n" +
+	"\x04seed\x18\x02 \x01(\fR\x04seed\"\x9c\x01\n" +
 	"\bGreeting\x12\"\n" +
 	"\fcapabilities\x18\x01 \x03(\tR\fcapabilities\x12\x16\n" +
 	"\x06frozen\x18\x02 \x01(\bR\x06frozen\x12\x14\n" +
@@ -3998,7 +4073,8 @@ const file_forkpen_guest_v1_guest_proto_rawDesc = "" +
 	"\arunning\x18\x03 \x01(\bR\arunning\x12\x1a\n" +
 	"\brestarts\x18\x04 \x01(\x03R\brestarts\x12\x19\n" +
 	"\blast_end\x18\x05 \x01(\tR\alastEnd\"\b\n" +
-	"\x06Freeze\"\x06\n" +
+	"\x06Freeze\"\a\n" +
+	"\x05Flush\"\x06\n" +
 	"\x04Thaw\"\t\n" +
 	"\aReclaim\"1\n" +
 	"\tReclaimed\x12\x10\n" +
@@ -4221,7 +4297,7 @@ func file_forkpen_guest_v1_guest_proto_rawDescGZIP() []byte {
 }
 
 var file_forkpen_guest_v1_guest_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_forkpen_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_forkpen_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_forkpen_guest_v1_guest_proto_goTypes = []any{
 	(Stream)(0),               // 0: forkpen.guest.v1.Stream
 	(Kind)(0),                 // 1: forkpen.guest.v1.Kind
@@ -4239,121 +4315,123 @@ var file_forkpen_guest_v1_guest_proto_goTypes = []any{
 	(*ListServices)(nil),      // 13: forkpen.guest.v1.ListServices
 	(*ServiceState)(nil),      // 14: forkpen.guest.v1.ServiceState
 	(*Freeze)(nil),            // 15: forkpen.guest.v1.Freeze
-	(*Thaw)(nil),              // 16: forkpen.guest.v1.Thaw
-	(*Reclaim)(nil),           // 17: forkpen.guest.v1.Reclaim
-	(*Reclaimed)(nil),         // 18: forkpen.guest.v1.Reclaimed
-	(*Environment)(nil),       // 19: forkpen.guest.v1.Environment
-	(*Survey)(nil),            // 20: forkpen.guest.v1.Survey
-	(*Sighting)(nil),          // 21: forkpen.guest.v1.Sighting
-	(*Measure)(nil),           // 22: forkpen.guest.v1.Measure
-	(*Measures)(nil),          // 23: forkpen.guest.v1.Measures
-	(*Start)(nil),             // 24: forkpen.guest.v1.Start
-	(*Size)(nil),              // 25: forkpen.guest.v1.Size
-	(*Command)(nil),           // 26: forkpen.guest.v1.Command
-	(*Find)(nil),              // 27: forkpen.guest.v1.Find
-	(*Exit)(nil),              // 28: forkpen.guest.v1.Exit
-	(*Attach)(nil),            // 29: forkpen.guest.v1.Attach
-	(*Follow)(nil),            // 30: forkpen.guest.v1.Follow
-	(*Output)(nil),            // 31: forkpen.guest.v1.Output
-	(*Input)(nil),             // 32: forkpen.guest.v1.Input
-	(*Signal)(nil),            // 33: forkpen.guest.v1.Signal
-	(*Resize)(nil),            // 34: forkpen.guest.v1.Resize
-	(*ListCommands)(nil),      // 35: forkpen.guest.v1.ListCommands
-	(*Path)(nil),              // 36: forkpen.guest.v1.Path
-	(*Entry)(nil),             // 37: forkpen.guest.v1.Entry
-	(*MakeDir)(nil),           // 38: forkpen.guest.v1.MakeDir
-	(*SetOwnership)(nil),      // 39: forkpen.guest.v1.SetOwnership
-	(*ListDir)(nil),           // 40: forkpen.guest.v1.ListDir
-	(*Move)(nil),              // 41: forkpen.guest.v1.Move
-	(*ReadFile)(nil),          // 42: forkpen.guest.v1.ReadFile
-	(*WriteFile)(nil),         // 43: forkpen.guest.v1.WriteFile
-	(*WriteInPlace)(nil),      // 44: forkpen.guest.v1.WriteInPlace
-	(*Unpack)(nil),            // 45: forkpen.guest.v1.Unpack
-	(*Skipped)(nil),           // 46: forkpen.guest.v1.Skipped
-	(*Watch)(nil),             // 47: forkpen.guest.v1.Watch
-	(*Watcher)(nil),           // 48: forkpen.guest.v1.Watcher
-	(*Change)(nil),            // 49: forkpen.guest.v1.Change
-	(*Changes)(nil),           // 50: forkpen.guest.v1.Changes
-	(*Dial)(nil),              // 51: forkpen.guest.v1.Dial
-	(*Reach)(nil),             // 52: forkpen.guest.v1.Reach
-	nil,                       // 53: forkpen.guest.v1.Bind.EnvEntry
-	(*Sighting_Process)(nil),  // 54: forkpen.guest.v1.Sighting.Process
-	(*Sighting_Listener)(nil), // 55: forkpen.guest.v1.Sighting.Listener
-	nil,                       // 56: forkpen.guest.v1.Start.EnvEntry
-	nil,                       // 57: forkpen.guest.v1.Start.BaseEnvEntry
-	nil,                       // 58: forkpen.guest.v1.Entry.AttributesEntry
-	nil,                       // 59: forkpen.guest.v1.WriteInPlace.AttributesEntry
+	(*Flush)(nil),             // 16: forkpen.guest.v1.Flush
+	(*Thaw)(nil),              // 17: forkpen.guest.v1.Thaw
+	(*Reclaim)(nil),           // 18: forkpen.guest.v1.Reclaim
+	(*Reclaimed)(nil),         // 19: forkpen.guest.v1.Reclaimed
+	(*Environment)(nil),       // 20: forkpen.guest.v1.Environment
+	(*Survey)(nil),            // 21: forkpen.guest.v1.Survey
+	(*Sighting)(nil),          // 22: forkpen.guest.v1.Sighting
+	(*Measure)(nil),           // 23: forkpen.guest.v1.Measure
+	(*Measures)(nil),          // 24: forkpen.guest.v1.Measures
+	(*Start)(nil),             // 25: forkpen.guest.v1.Start
+	(*Size)(nil),              // 26: forkpen.guest.v1.Size
+	(*Command)(nil),           // 27: forkpen.guest.v1.Command
+	(*Find)(nil),              // 28: forkpen.guest.v1.Find
+	(*Exit)(nil),              // 29: forkpen.guest.v1.Exit
+	(*Attach)(nil),            // 30: forkpen.guest.v1.Attach
+	(*Follow)(nil),            // 31: forkpen.guest.v1.Follow
+	(*Output)(nil),            // 32: forkpen.guest.v1.Output
+	(*Input)(nil),             // 33: forkpen.guest.v1.Input
+	(*Signal)(nil),            // 34: forkpen.guest.v1.Signal
+	(*Resize)(nil),            // 35: forkpen.guest.v1.Resize
+	(*ListCommands)(nil),      // 36: forkpen.guest.v1.ListCommands
+	(*Path)(nil),              // 37: forkpen.guest.v1.Path
+	(*Entry)(nil),             // 38: forkpen.guest.v1.Entry
+	(*MakeDir)(nil),           // 39: forkpen.guest.v1.MakeDir
+	(*SetOwnership)(nil),      // 40: forkpen.guest.v1.SetOwnership
+	(*ListDir)(nil),           // 41: forkpen.guest.v1.ListDir
+	(*Move)(nil),              // 42: forkpen.guest.v1.Move
+	(*ReadFile)(nil),          // 43: forkpen.guest.v1.ReadFile
+	(*WriteFile)(nil),         // 44: forkpen.guest.v1.WriteFile
+	(*WriteInPlace)(nil),      // 45: forkpen.guest.v1.WriteInPlace
+	(*Unpack)(nil),            // 46: forkpen.guest.v1.Unpack
+	(*Skipped)(nil),           // 47: forkpen.guest.v1.Skipped
+	(*Watch)(nil),             // 48: forkpen.guest.v1.Watch
+	(*Watcher)(nil),           // 49: forkpen.guest.v1.Watcher
+	(*Change)(nil),            // 50: forkpen.guest.v1.Change
+	(*Changes)(nil),           // 51: forkpen.guest.v1.Changes
+	(*Dial)(nil),              // 52: forkpen.guest.v1.Dial
+	(*Reach)(nil),             // 53: forkpen.guest.v1.Reach
+	nil,                       // 54: forkpen.guest.v1.Bind.EnvEntry
+	(*Sighting_Process)(nil),  // 55: forkpen.guest.v1.Sighting.Process
+	(*Sighting_Listener)(nil), // 56: forkpen.guest.v1.Sighting.Listener
+	nil,                       // 57: forkpen.guest.v1.Start.EnvEntry
+	nil,                       // 58: forkpen.guest.v1.Start.BaseEnvEntry
+	nil,                       // 59: forkpen.guest.v1.Entry.AttributesEntry
+	nil,                       // 60: forkpen.guest.v1.WriteInPlace.AttributesEntry
 }
 var file_forkpen_guest_v1_guest_proto_depIdxs = []int32{
 	5,  // 0: forkpen.guest.v1.Request.hello:type_name -> forkpen.guest.v1.Hello
 	9,  // 1: forkpen.guest.v1.Request.bind:type_name -> forkpen.guest.v1.Bind
-	17, // 2: forkpen.guest.v1.Request.reclaim:type_name -> forkpen.guest.v1.Reclaim
-	22, // 3: forkpen.guest.v1.Request.measure:type_name -> forkpen.guest.v1.Measure
-	19, // 4: forkpen.guest.v1.Request.environment:type_name -> forkpen.guest.v1.Environment
+	18, // 2: forkpen.guest.v1.Request.reclaim:type_name -> forkpen.guest.v1.Reclaim
+	23, // 3: forkpen.guest.v1.Request.measure:type_name -> forkpen.guest.v1.Measure
+	20, // 4: forkpen.guest.v1.Request.environment:type_name -> forkpen.guest.v1.Environment
 	15, // 5: forkpen.guest.v1.Request.freeze:type_name -> forkpen.guest.v1.Freeze
-	16, // 6: forkpen.guest.v1.Request.thaw:type_name -> forkpen.guest.v1.Thaw
+	17, // 6: forkpen.guest.v1.Request.thaw:type_name -> forkpen.guest.v1.Thaw
 	13, // 7: forkpen.guest.v1.Request.list_services:type_name -> forkpen.guest.v1.ListServices
 	12, // 8: forkpen.guest.v1.Request.unbind:type_name -> forkpen.guest.v1.Unbind
-	24, // 9: forkpen.guest.v1.Request.start:type_name -> forkpen.guest.v1.Start
-	29, // 10: forkpen.guest.v1.Request.attach:type_name -> forkpen.guest.v1.Attach
-	32, // 11: forkpen.guest.v1.Request.input:type_name -> forkpen.guest.v1.Input
-	33, // 12: forkpen.guest.v1.Request.signal:type_name -> forkpen.guest.v1.Signal
-	34, // 13: forkpen.guest.v1.Request.resize:type_name -> forkpen.guest.v1.Resize
-	35, // 14: forkpen.guest.v1.Request.list_commands:type_name -> forkpen.guest.v1.ListCommands
-	27, // 15: forkpen.guest.v1.Request.find:type_name -> forkpen.guest.v1.Find
-	20, // 16: forkpen.guest.v1.Request.survey:type_name -> forkpen.guest.v1.Survey
-	36, // 17: forkpen.guest.v1.Request.stat:type_name -> forkpen.guest.v1.Path
-	40, // 18: forkpen.guest.v1.Request.list_dir:type_name -> forkpen.guest.v1.ListDir
-	38, // 19: forkpen.guest.v1.Request.make_dir:type_name -> forkpen.guest.v1.MakeDir
-	41, // 20: forkpen.guest.v1.Request.move:type_name -> forkpen.guest.v1.Move
-	36, // 21: forkpen.guest.v1.Request.remove:type_name -> forkpen.guest.v1.Path
-	42, // 22: forkpen.guest.v1.Request.read_file:type_name -> forkpen.guest.v1.ReadFile
-	43, // 23: forkpen.guest.v1.Request.write_file:type_name -> forkpen.guest.v1.WriteFile
-	36, // 24: forkpen.guest.v1.Request.pack:type_name -> forkpen.guest.v1.Path
-	45, // 25: forkpen.guest.v1.Request.unpack:type_name -> forkpen.guest.v1.Unpack
-	47, // 26: forkpen.guest.v1.Request.watch:type_name -> forkpen.guest.v1.Watch
-	44, // 27: forkpen.guest.v1.Request.write_in_place:type_name -> forkpen.guest.v1.WriteInPlace
-	47, // 28: forkpen.guest.v1.Request.add_watcher:type_name -> forkpen.guest.v1.Watch
-	48, // 29: forkpen.guest.v1.Request.poll_watcher:type_name -> forkpen.guest.v1.Watcher
-	48, // 30: forkpen.guest.v1.Request.remove_watcher:type_name -> forkpen.guest.v1.Watcher
-	39, // 31: forkpen.guest.v1.Request.set_ownership:type_name -> forkpen.guest.v1.SetOwnership
-	51, // 32: forkpen.guest.v1.Request.dial:type_name -> forkpen.guest.v1.Dial
-	52, // 33: forkpen.guest.v1.Request.reach:type_name -> forkpen.guest.v1.Reach
-	7,  // 34: forkpen.guest.v1.Greeting.connections:type_name -> forkpen.guest.v1.Connection
-	53, // 35: forkpen.guest.v1.Bind.env:type_name -> forkpen.guest.v1.Bind.EnvEntry
-	11, // 36: forkpen.guest.v1.Bind.services:type_name -> forkpen.guest.v1.Service
-	8,  // 37: forkpen.guest.v1.Bind.edits:type_name -> forkpen.guest.v1.Edit
-	54, // 38: forkpen.guest.v1.Sighting.process:type_name -> forkpen.guest.v1.Sighting.Process
-	55, // 39: forkpen.guest.v1.Sighting.listener:type_name -> forkpen.guest.v1.Sighting.Listener
-	56, // 40: forkpen.guest.v1.Start.env:type_name -> forkpen.guest.v1.Start.EnvEntry
-	25, // 41: forkpen.guest.v1.Start.terminal:type_name -> forkpen.guest.v1.Size
-	30, // 42: forkpen.guest.v1.Start.follow:type_name -> forkpen.guest.v1.Follow
-	57, // 43: forkpen.guest.v1.Start.base_env:type_name -> forkpen.guest.v1.Start.BaseEnvEntry
-	28, // 44: forkpen.guest.v1.Command.exit:type_name -> forkpen.guest.v1.Exit
-	30, // 45: forkpen.guest.v1.Attach.follow:type_name -> forkpen.guest.v1.Follow
-	0,  // 46: forkpen.guest.v1.Output.stream:type_name -> forkpen.guest.v1.Stream
-	28, // 47: forkpen.guest.v1.Output.exit:type_name -> forkpen.guest.v1.Exit
-	25, // 48: forkpen.guest.v1.Resize.size:type_name -> forkpen.guest.v1.Size
-	1,  // 49: forkpen.guest.v1.Entry.kind:type_name -> forkpen.guest.v1.Kind
-	37, // 50: forkpen.guest.v1.Entry.resolved:type_name -> forkpen.guest.v1.Entry
-	58, // 51: forkpen.guest.v1.Entry.attributes:type_name -> forkpen.guest.v1.Entry.AttributesEntry
-	36, // 52: forkpen.guest.v1.MakeDir.path:type_name -> forkpen.guest.v1.Path
-	36, // 53: forkpen.guest.v1.SetOwnership.path:type_name -> forkpen.guest.v1.Path
-	36, // 54: forkpen.guest.v1.ListDir.path:type_name -> forkpen.guest.v1.Path
-	36, // 55: forkpen.guest.v1.Move.from:type_name -> forkpen.guest.v1.Path
-	36, // 56: forkpen.guest.v1.ReadFile.path:type_name -> forkpen.guest.v1.Path
-	36, // 57: forkpen.guest.v1.WriteFile.path:type_name -> forkpen.guest.v1.Path
-	59, // 58: forkpen.guest.v1.WriteInPlace.attributes:type_name -> forkpen.guest.v1.WriteInPlace.AttributesEntry
-	36, // 59: forkpen.guest.v1.Unpack.path:type_name -> forkpen.guest.v1.Path
-	36, // 60: forkpen.guest.v1.Watch.path:type_name -> forkpen.guest.v1.Path
-	2,  // 61: forkpen.guest.v1.Change.op:type_name -> forkpen.guest.v1.Op
-	37, // 62: forkpen.guest.v1.Change.entry:type_name -> forkpen.guest.v1.Entry
-	49, // 63: forkpen.guest.v1.Changes.changes:type_name -> forkpen.guest.v1.Change
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	16, // 9: forkpen.guest.v1.Request.flush:type_name -> forkpen.guest.v1.Flush
+	25, // 10: forkpen.guest.v1.Request.start:type_name -> forkpen.guest.v1.Start
+	30, // 11: forkpen.guest.v1.Request.attach:type_name -> forkpen.guest.v1.Attach
+	33, // 12: forkpen.guest.v1.Request.input:type_name -> forkpen.guest.v1.Input
+	34, // 13: forkpen.guest.v1.Request.signal:type_name -> forkpen.guest.v1.Signal
+	35, // 14: forkpen.guest.v1.Request.resize:type_name -> forkpen.guest.v1.Resize
+	36, // 15: forkpen.guest.v1.Request.list_commands:type_name -> forkpen.guest.v1.ListCommands
+	28, // 16: forkpen.guest.v1.Request.find:type_name -> forkpen.guest.v1.Find
+	21, // 17: forkpen.guest.v1.Request.survey:type_name -> forkpen.guest.v1.Survey
+	37, // 18: forkpen.guest.v1.Request.stat:type_name -> forkpen.guest.v1.Path
+	41, // 19: forkpen.guest.v1.Request.list_dir:type_name -> forkpen.guest.v1.ListDir
+	39, // 20: forkpen.guest.v1.Request.make_dir:type_name -> forkpen.guest.v1.MakeDir
+	42, // 21: forkpen.guest.v1.Request.move:type_name -> forkpen.guest.v1.Move
+	37, // 22: forkpen.guest.v1.Request.remove:type_name -> forkpen.guest.v1.Path
+	43, // 23: forkpen.guest.v1.Request.read_file:type_name -> forkpen.guest.v1.ReadFile
+	44, // 24: forkpen.guest.v1.Request.write_file:type_name -> forkpen.guest.v1.WriteFile
+	37, // 25: forkpen.guest.v1.Request.pack:type_name -> forkpen.guest.v1.Path
+	46, // 26: forkpen.guest.v1.Request.unpack:type_name -> forkpen.guest.v1.Unpack
+	48, // 27: forkpen.guest.v1.Request.watch:type_name -> forkpen.guest.v1.Watch
+	45, // 28: forkpen.guest.v1.Request.write_in_place:type_name -> forkpen.guest.v1.WriteInPlace
+	48, // 29: forkpen.guest.v1.Request.add_watcher:type_name -> forkpen.guest.v1.Watch
+	49, // 30: forkpen.guest.v1.Request.poll_watcher:type_name -> forkpen.guest.v1.Watcher
+	49, // 31: forkpen.guest.v1.Request.remove_watcher:type_name -> forkpen.guest.v1.Watcher
+	40, // 32: forkpen.guest.v1.Request.set_ownership:type_name -> forkpen.guest.v1.SetOwnership
+	52, // 33: forkpen.guest.v1.Request.dial:type_name -> forkpen.guest.v1.Dial
+	53, // 34: forkpen.guest.v1.Request.reach:type_name -> forkpen.guest.v1.Reach
+	7,  // 35: forkpen.guest.v1.Greeting.connections:type_name -> forkpen.guest.v1.Connection
+	54, // 36: forkpen.guest.v1.Bind.env:type_name -> forkpen.guest.v1.Bind.EnvEntry
+	11, // 37: forkpen.guest.v1.Bind.services:type_name -> forkpen.guest.v1.Service
+	8,  // 38: forkpen.guest.v1.Bind.edits:type_name -> forkpen.guest.v1.Edit
+	55, // 39: forkpen.guest.v1.Sighting.process:type_name -> forkpen.guest.v1.Sighting.Process
+	56, // 40: forkpen.guest.v1.Sighting.listener:type_name -> forkpen.guest.v1.Sighting.Listener
+	57, // 41: forkpen.guest.v1.Start.env:type_name -> forkpen.guest.v1.Start.EnvEntry
+	26, // 42: forkpen.guest.v1.Start.terminal:type_name -> forkpen.guest.v1.Size
+	31, // 43: forkpen.guest.v1.Start.follow:type_name -> forkpen.guest.v1.Follow
+	58, // 44: forkpen.guest.v1.Start.base_env:type_name -> forkpen.guest.v1.Start.BaseEnvEntry
+	29, // 45: forkpen.guest.v1.Command.exit:type_name -> forkpen.guest.v1.Exit
+	31, // 46: forkpen.guest.v1.Attach.follow:type_name -> forkpen.guest.v1.Follow
+	0,  // 47: forkpen.guest.v1.Output.stream:type_name -> forkpen.guest.v1.Stream
+	29, // 48: forkpen.guest.v1.Output.exit:type_name -> forkpen.guest.v1.Exit
+	26, // 49: forkpen.guest.v1.Resize.size:type_name -> forkpen.guest.v1.Size
+	1,  // 50: forkpen.guest.v1.Entry.kind:type_name -> forkpen.guest.v1.Kind
+	38, // 51: forkpen.guest.v1.Entry.resolved:type_name -> forkpen.guest.v1.Entry
+	59, // 52: forkpen.guest.v1.Entry.attributes:type_name -> forkpen.guest.v1.Entry.AttributesEntry
+	37, // 53: forkpen.guest.v1.MakeDir.path:type_name -> forkpen.guest.v1.Path
+	37, // 54: forkpen.guest.v1.SetOwnership.path:type_name -> forkpen.guest.v1.Path
+	37, // 55: forkpen.guest.v1.ListDir.path:type_name -> forkpen.guest.v1.Path
+	37, // 56: forkpen.guest.v1.Move.from:type_name -> forkpen.guest.v1.Path
+	37, // 57: forkpen.guest.v1.ReadFile.path:type_name -> forkpen.guest.v1.Path
+	37, // 58: forkpen.guest.v1.WriteFile.path:type_name -> forkpen.guest.v1.Path
+	60, // 59: forkpen.guest.v1.WriteInPlace.attributes:type_name -> forkpen.guest.v1.WriteInPlace.AttributesEntry
+	37, // 60: forkpen.guest.v1.Unpack.path:type_name -> forkpen.guest.v1.Path
+	37, // 61: forkpen.guest.v1.Watch.path:type_name -> forkpen.guest.v1.Path
+	2,  // 62: forkpen.guest.v1.Change.op:type_name -> forkpen.guest.v1.Op
+	38, // 63: forkpen.guest.v1.Change.entry:type_name -> forkpen.guest.v1.Entry
+	50, // 64: forkpen.guest.v1.Changes.changes:type_name -> forkpen.guest.v1.Change
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_forkpen_guest_v1_guest_proto_init() }
@@ -4371,6 +4449,7 @@ func file_forkpen_guest_v1_guest_proto_init() {
 		(*Request_Thaw)(nil),
 		(*Request_ListServices)(nil),
 		(*Request_Unbind)(nil),
+		(*Request_Flush)(nil),
 		(*Request_Start)(nil),
 		(*Request_Attach)(nil),
 		(*Request_Input)(nil),
@@ -4397,20 +4476,20 @@ func file_forkpen_guest_v1_guest_proto_init() {
 		(*Request_Dial)(nil),
 		(*Request_Reach)(nil),
 	}
-	file_forkpen_guest_v1_guest_proto_msgTypes[18].OneofWrappers = []any{
+	file_forkpen_guest_v1_guest_proto_msgTypes[19].OneofWrappers = []any{
 		(*Sighting_Process_)(nil),
 		(*Sighting_Listener_)(nil),
 	}
-	file_forkpen_guest_v1_guest_proto_msgTypes[29].OneofWrappers = []any{}
-	file_forkpen_guest_v1_guest_proto_msgTypes[36].OneofWrappers = []any{}
-	file_forkpen_guest_v1_guest_proto_msgTypes[40].OneofWrappers = []any{}
+	file_forkpen_guest_v1_guest_proto_msgTypes[30].OneofWrappers = []any{}
+	file_forkpen_guest_v1_guest_proto_msgTypes[37].OneofWrappers = []any{}
+	file_forkpen_guest_v1_guest_proto_msgTypes[41].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_forkpen_guest_v1_guest_proto_rawDesc), len(file_forkpen_guest_v1_guest_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   57,
+			NumMessages:   58,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

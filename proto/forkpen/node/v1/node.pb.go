@@ -148,7 +148,9 @@ type Shape struct {
 	Disk      int64                  `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
 	Processes int64                  `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
 	// One that has any has no pool.
-	Gpus          int64 `protobuf:"varint,30,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	Gpus int64 `protobuf:"varint,30,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// As in a contract. Empty is gvisor.
+	Isolation     string `protobuf:"bytes,31,opt,name=isolation,proto3" json:"isolation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +225,13 @@ func (x *Shape) GetGpus() int64 {
 		return x.Gpus
 	}
 	return 0
+}
+
+func (x *Shape) GetIsolation() string {
+	if x != nil {
+		return x.Isolation
+	}
+	return ""
 }
 
 // Setup is what is bound to a guest once it is a sandbox's.
@@ -1490,7 +1499,9 @@ type StartResponse struct {
 	// The programs that it runs under.
 	Runtime string `protobuf:"bytes,5,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	// As in Status.
-	Machine       string `protobuf:"bytes,6,opt,name=machine,proto3" json:"machine,omitempty"`
+	Machine string `protobuf:"bytes,6,opt,name=machine,proto3" json:"machine,omitempty"`
+	// It is a virtual machine with no hardware boundary.
+	Emulated      bool `protobuf:"varint,7,opt,name=emulated,proto3" json:"emulated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1565,6 +1576,13 @@ func (x *StartResponse) GetMachine() string {
 		return x.Machine
 	}
 	return ""
+}
+
+func (x *StartResponse) GetEmulated() bool {
+	if x != nil {
+		return x.Emulated
+	}
+	return false
 }
 
 type BindRequest struct {
@@ -1808,7 +1826,9 @@ type SaveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Size  int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"` // were it to share nothing
 	// A disk of its had become read-only, and keeps only what was synced before.
-	DiskFailed    bool `protobuf:"varint,2,opt,name=disk_failed,json=diskFailed,proto3" json:"disk_failed,omitempty"`
+	DiskFailed bool `protobuf:"varint,2,opt,name=disk_failed,json=diskFailed,proto3" json:"disk_failed,omitempty"`
+	// It has a kernel of its own, which would not write out its cache.
+	Unflushed     bool `protobuf:"varint,3,opt,name=unflushed,proto3" json:"unflushed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1853,6 +1873,13 @@ func (x *SaveResponse) GetSize() int64 {
 func (x *SaveResponse) GetDiskFailed() bool {
 	if x != nil {
 		return x.DiskFailed
+	}
+	return false
+}
+
+func (x *SaveResponse) GetUnflushed() bool {
+	if x != nil {
+		return x.Unflushed
 	}
 	return false
 }
@@ -2557,7 +2584,11 @@ type Status struct {
 	Gpus     int64 `protobuf:"varint,30,opt,name=gpus,proto3" json:"gpus,omitempty"`
 	GpusFree int64 `protobuf:"varint,31,opt,name=gpus_free,json=gpusFree,proto3" json:"gpus_free,omitempty"`
 	// Why it has none, if so.
-	NoGpus        string `protobuf:"bytes,32,opt,name=no_gpus,json=noGpus,proto3" json:"no_gpus,omitempty"`
+	NoGpus string `protobuf:"bytes,32,opt,name=no_gpus,json=noGpus,proto3" json:"no_gpus,omitempty"`
+	// Why it runs no virtual machines, if that is known. If it does, what new ones run under, and whether they are emulated.
+	NoVms         string `protobuf:"bytes,33,opt,name=no_vms,json=noVms,proto3" json:"no_vms,omitempty"`
+	VmRuntime     string `protobuf:"bytes,34,opt,name=vm_runtime,json=vmRuntime,proto3" json:"vm_runtime,omitempty"`
+	VmsEmulated   bool   `protobuf:"varint,35,opt,name=vms_emulated,json=vmsEmulated,proto3" json:"vms_emulated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2751,6 +2782,27 @@ func (x *Status) GetNoGpus() string {
 		return x.NoGpus
 	}
 	return ""
+}
+
+func (x *Status) GetNoVms() string {
+	if x != nil {
+		return x.NoVms
+	}
+	return ""
+}
+
+func (x *Status) GetVmRuntime() string {
+	if x != nil {
+		return x.VmRuntime
+	}
+	return ""
+}
+
+func (x *Status) GetVmsEmulated() bool {
+	if x != nil {
+		return x.VmsEmulated
+	}
+	return false
 }
 
 // Report tells the lifecycle of something that it did not ask for. Reports
@@ -3372,7 +3424,7 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x1aforkpen/node/v1/node.proto\x12\x0fforkpen.node.v1\"5\n" +
 	"\x03Ref\x12\x18\n" +
 	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"\x9a\x01\n" +
+	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"\xb8\x01\n" +
 	"\x05Shape\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1d\n" +
 	"\n" +
@@ -3380,7 +3432,8 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04disk\x18\x04 \x01(\x03R\x04disk\x12\x1c\n" +
 	"\tprocesses\x18\x05 \x01(\x03R\tprocesses\x12\x12\n" +
-	"\x04gpus\x18\x1e \x01(\x03R\x04gpus\"\xb9\x02\n" +
+	"\x04gpus\x18\x1e \x01(\x03R\x04gpus\x12\x1c\n" +
+	"\tisolation\x18\x1f \x01(\tR\tisolation\"\xb9\x02\n" +
 	"\x05Setup\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x18\n" +
 	"\aworkdir\x18\x02 \x01(\tR\aworkdir\x121\n" +
@@ -3502,14 +3555,15 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x05trace\x18\x14 \x01(\bR\x05trace\x12\x1d\n" +
 	"\n" +
 	"doze_nanos\x18\x15 \x01(\x03R\tdozeNanos\x12\x1b\n" +
-	"\tdisk_from\x18\x16 \x01(\tR\bdiskFrom\"\xbd\x01\n" +
+	"\tdisk_from\x18\x16 \x01(\tR\bdiskFrom\"\xd9\x01\n" +
 	"\rStartResponse\x12\x16\n" +
 	"\x06pooled\x18\x01 \x01(\bR\x06pooled\x12'\n" +
 	"\x0flimits_enforced\x18\x02 \x01(\bR\x0elimitsEnforced\x12\x14\n" +
 	"\x05quota\x18\x03 \x01(\tR\x05quota\x12!\n" +
 	"\fhook_failure\x18\x04 \x01(\tR\vhookFailure\x12\x18\n" +
 	"\aruntime\x18\x05 \x01(\tR\aruntime\x12\x18\n" +
-	"\amachine\x18\x06 \x01(\tR\amachine\"c\n" +
+	"\amachine\x18\x06 \x01(\tR\amachine\x12\x1a\n" +
+	"\bemulated\x18\a \x01(\bR\bemulated\"c\n" +
 	"\vBindRequest\x12&\n" +
 	"\x03ref\x18\x01 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12,\n" +
 	"\x05setup\x18\x02 \x01(\v2\x16.forkpen.node.v1.SetupR\x05setup\"1\n" +
@@ -3526,11 +3580,12 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x06memory\x18\x03 \x01(\bR\x06memory\x12\x14\n" +
 	"\x05sleep\x18\x04 \x01(\bR\x05sleep\x12\x17\n" +
 	"\aif_idle\x18\x05 \x01(\bR\x06ifIdle\x12\x14\n" +
-	"\x05brief\x18\x06 \x01(\bR\x05brief\"C\n" +
+	"\x05brief\x18\x06 \x01(\bR\x05brief\"a\n" +
 	"\fSaveResponse\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x03R\x04size\x12\x1f\n" +
 	"\vdisk_failed\x18\x02 \x01(\bR\n" +
-	"diskFailed\"\xa1\x01\n" +
+	"diskFailed\x12\x1c\n" +
+	"\tunflushed\x18\x03 \x01(\bR\tunflushed\"\xa1\x01\n" +
 	"\x03Run\x12&\n" +
 	"\x03ref\x18\x01 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12\x12\n" +
 	"\x04held\x18\x02 \x01(\bR\x04held\x12'\n" +
@@ -3586,7 +3641,7 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x03cpu\x18\x02 \x01(\x01R\x03cpu\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x14\n" +
 	"\x05cache\x18\x04 \x01(\x03R\x05cache\x12\x12\n" +
-	"\x04disk\x18\x05 \x01(\x03R\x04disk\"\xfe\x04\n" +
+	"\x04disk\x18\x05 \x01(\x03R\x04disk\"\xd7\x05\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12'\n" +
 	"\x0flimits_enforced\x18\x02 \x01(\bR\x0elimitsEnforced\x12\x1c\n" +
@@ -3614,7 +3669,11 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\aleaving\x18\x14 \x01(\bR\aleaving\x12\x12\n" +
 	"\x04gpus\x18\x1e \x01(\x03R\x04gpus\x12\x1b\n" +
 	"\tgpus_free\x18\x1f \x01(\x03R\bgpusFree\x12\x17\n" +
-	"\ano_gpus\x18  \x01(\tR\x06noGpus\"\x8f\x03\n" +
+	"\ano_gpus\x18  \x01(\tR\x06noGpus\x12\x15\n" +
+	"\x06no_vms\x18! \x01(\tR\x05noVms\x12\x1d\n" +
+	"\n" +
+	"vm_runtime\x18\" \x01(\tR\tvmRuntime\x12!\n" +
+	"\fvms_emulated\x18# \x01(\bR\vvmsEmulated\"\x8f\x03\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12&\n" +
 	"\x03ref\x18\x02 \x01(\v2\x14.forkpen.node.v1.RefR\x03ref\x12.\n" +
