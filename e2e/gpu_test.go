@@ -21,8 +21,20 @@ var cudaProgram string
 // sumOfSquares is what cudaProgram prints.
 var sumOfSquares = fmt.Sprint(1023 * 1024 * 2047 / 6)
 
+// A gpuRig has one GPU, and a program that uses it.
+type gpuRig struct {
+	*rig
+	program string
+}
+
+// onEachGPU runs a test on a real GPU, and on a stand-in.
+func onEachGPU(t *testing.T, test func(*testing.T, gpuRig), flags ...string) {
+	t.Run("real", func(t *testing.T) { test(t, withGPU(t, flags...)) })
+	t.Run("stand-in", func(t *testing.T) { test(t, withStandIns(t, "0", flags...)) })
+}
+
 // withGPU starts a server that has only the machine's first GPU, or skips the test with doctor's reason.
-func withGPU(t *testing.T, flags ...string) *rig {
+func withGPU(t *testing.T, flags ...string) gpuRig {
 	t.Helper()
 	r := newRig(t)
 	r.Settings = []string{"FORKPEN_GPUS=0"}
@@ -37,21 +49,21 @@ func withGPU(t *testing.T, flags ...string) *rig {
 		}
 	}
 	check(t, r.start(flags...))
-	return r
+	return gpuRig{r, cudaProgram}
 }
 
-func computes(t *testing.T, sb *client.Sandbox) {
+func (r gpuRig) computes(t *testing.T, sb *client.Sandbox) {
 	t.Helper()
-	res := run(t, sb, python(cudaProgram))
+	res := run(t, sb, python(r.program))
 	if got := strings.TrimSpace(res.Stdout.String()); got != sumOfSquares {
 		t.Fatalf("the GPU gave %q, want %s: %s\n%s", got, sumOfSquares, res.Detail, res.Stderr)
 	}
 }
 
 // keepBusy leaves a process that launches kernels, and returns a check that it still does.
-func keepBusy(t *testing.T, sb *client.Sandbox) (goesOn func()) {
+func (r gpuRig) keepBusy(t *testing.T, sb *client.Sandbox) (goesOn func()) {
 	t.Helper()
-	sh(t, sb, "cat > /tmp/cuda.py <<'END'\n"+cudaProgram+"END\nrm -f /dev/shm/rounds; python /tmp/cuda.py /dev/shm/rounds >/dev/null 2>&1 &")
+	sh(t, sb, "cat > /tmp/cuda.py <<'END'\n"+r.program+"END\nrm -f /dev/shm/rounds; python /tmp/cuda.py /dev/shm/rounds >/dev/null 2>&1 &")
 	until(t, sb, "test -s /dev/shm/rounds")
 	return func() {
 		t.Helper()
@@ -59,16 +71,25 @@ func keepBusy(t *testing.T, sb *client.Sandbox) (goesOn func()) {
 	}
 }
 
-func TestGPUComputes(t *testing.T) {
-	ctx, r, began := t.Context(), withGPU(t), time.Now()
-	contains(t, r.cli(t, "doctor").stdout, "ok    NVIDIA driver", "which gVisor supports", "ok    GPUs: sandboxes may have /dev/nvidia")
-	sb, running := r.create(t, oneGPU), time.Now()
-	equal(t, sb.Resources.GPUs, 1)
-	computes(t, sb)
+func TestGPUDriver(t *testing.T) {
+	r := withGPU(t)
+	contains(t, r.cli(t, "doctor").stdout, "which gVisor supports")
+	sb := r.create(t, oneGPU)
 	t.Log(sh(t, sb, "nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"))
 	equal(t, sh(t, sb, "nvidia-smi -L | wc -l"), "1")
+	sh(t, sb, "python -c 'import ctypes; ctypes.CDLL(\"libcuda.so\")'")
+}
+
+func TestGPUComputes(t *testing.T) { onEachGPU(t, testGPUComputes) }
+
+func testGPUComputes(t *testing.T, r gpuRig) {
+	ctx, began := t.Context(), time.Now()
+	contains(t, r.cli(t, "doctor").stdout, "ok    NVIDIA driver", "ok    GPUs: sandboxes may have /dev/nvidia")
+	sb, running := r.create(t, oneGPU), time.Now()
+	equal(t, sb.Resources.GPUs, 1)
+	r.computes(t, sb)
 	equal(t, sh(t, sb, "ls -d /dev/nvidia* | wc -l"), "3")
-	equal(t, sh(t, sb, "bash -lc 'command -v nvidia-smi'; LD_LIBRARY_PATH=/.nvidia/lib python -c 'import ctypes; ctypes.CDLL(\"libcuda.so\")'"), "/.nvidia/bin/nvidia-smi")
+	equal(t, sh(t, sb, "bash -lc 'command -v nvidia-smi'"), "/.nvidia/bin/nvidia-smi")
 	asRoot := func(sb *client.Sandbox, script string) string {
 		res := run(t, sb.As("root"), bash(script))
 		return res.Stdout.String() + res.Stderr.String()
@@ -104,9 +125,13 @@ func TestGPUComputes(t *testing.T) {
 }
 
 func TestGPUIsOneSandboxes(t *testing.T) {
-	ctx, r := t.Context(), withGPU(t, "--pool-size=0", "--queue-timeout=50ms")
+	onEachGPU(t, testGPUIsOneSandboxes, "--pool-size=0", "--queue-timeout=50ms")
+}
+
+func testGPUIsOneSandboxes(t *testing.T, r gpuRig) {
+	ctx := t.Context()
 	holder := r.create(t, oneGPU)
-	goesOn := keepBusy(t, holder)
+	goesOn := r.keepBusy(t, holder)
 	refused(t, second(r.api.Create(ctx, oneGPU)), client.Busy, "0 of the machine's 1 are free")
 	check(t, r.Holds(1))
 
@@ -126,66 +151,72 @@ func TestGPUIsOneSandboxes(t *testing.T) {
 	r.cli(t, "run", "--", "true").ok(t) // which does not wait behind it
 	check(t, holder.Delete(ctx))
 	check(t, <-done)
-	computes(t, next)
+	r.computes(t, next)
 
 	// One that is lost gives its GPU back.
-	keepBusy(t, next)
+	r.keepBusy(t, next)
 	r.kill(t, "runsc-sandbox")
 	r.awaitEnd(t, next.ID, client.PlatformFault)
-	computes(t, r.create(t, oneGPU))
+	r.computes(t, r.create(t, oneGPU))
 }
 
 func TestGPUKeepsOnlyFiles(t *testing.T) {
 	for _, disk := range []string{contract.Scratch, contract.Durable} {
 		t.Run(disk, func(t *testing.T) {
-			ctx, r := t.Context(), withGPU(t, "--pool-size=0", "--queue-timeout=50ms")
-			sb := r.create(t, client.CreateOptions{Contract: "{resources: {gpus: 1}, state: {disk: " + disk + "}}"})
-			sh(t, sb, "echo first > /tmp/mark")
-			goesOn := keepBusy(t, sb)
-			refused(t, sb.Pause(ctx), client.Unsupported, contract.NoGPUMemory, "forkpen stop")
-			refused(t, second(sb.Snapshot(ctx, client.SnapshotOptions{})), client.Unsupported, contract.NoGPUMemory, "--files")
-			refused(t, second(sb.Fork(ctx, client.ForkOptions{})), client.Unsupported, contract.NoGPUMemory)
-			refused(t, second(sb.Fork(ctx, client.ForkOptions{FilesOnly: true})), client.Busy, "are free")
-			snap := must(sb.Snapshot(ctx, client.SnapshotOptions{FilesOnly: true}))(t)
-			goesOn()
-			equal(t, r.cli(t, "run", "--snapshot", snap.ID, "--gpus", "0", "--", "cat", "/tmp/mark").ok(t), "first")
-
-			// A rollback does not wait for the GPU that it has.
-			sh(t, sb, "echo second > /tmp/mark")
-			check(t, sb.Rollback(ctx, client.RollbackOptions{Snapshot: snap.ID}))
-			equal(t, sh(t, sb, "cat /tmp/mark"), "first")
-			equal(t, r.status(t).GPUsFree, 0)
-
-			keepBusy(t, sb)
-			check(t, sb.Stop(ctx))
-			asleep := r.used(t, client.UsageOptions{}).meters[client.MeterGPU]
-			equal(t, r.status(t).GPUsFree, 1)
-			equal(t, r.used(t, client.UsageOptions{}).meters[client.MeterGPU], asleep)
-			other := r.create(t, oneGPU)
-			refused(t, sb.Resume(ctx, client.ResumeOptions{}), client.Busy, "are free")
-			check(t, other.Delete(ctx))
-			computes(t, sb)
-
-			// A shutdown stops what it cannot pause.
-			r.cli(t, "shutdown").ok(t)
-			check(t, r.start("--pool-size=0"))
-			equal(t, r.state(t, sb), client.Stopped)
-			equal(t, sh(t, sb, "cat /tmp/mark"), "first")
+			onEachGPU(t, func(t *testing.T, r gpuRig) { testGPUKeepsOnlyFiles(t, r, disk) }, "--pool-size=0", "--queue-timeout=50ms")
 		})
 	}
 }
 
-func TestGPUIsFreedWhenIdle(t *testing.T) {
-	r := withGPU(t)
+func testGPUKeepsOnlyFiles(t *testing.T, r gpuRig, disk string) {
+	ctx := t.Context()
+	sb := r.create(t, client.CreateOptions{Contract: "{resources: {gpus: 1}, state: {disk: " + disk + "}}"})
+	sh(t, sb, "echo first > /tmp/mark")
+	goesOn := r.keepBusy(t, sb)
+	refused(t, sb.Pause(ctx), client.Unsupported, contract.NoGPUMemory, "forkpen stop")
+	refused(t, second(sb.Snapshot(ctx, client.SnapshotOptions{})), client.Unsupported, contract.NoGPUMemory, "--files")
+	refused(t, second(sb.Fork(ctx, client.ForkOptions{})), client.Unsupported, contract.NoGPUMemory)
+	refused(t, second(sb.Fork(ctx, client.ForkOptions{FilesOnly: true})), client.Busy, "are free")
+	snap := must(sb.Snapshot(ctx, client.SnapshotOptions{FilesOnly: true}))(t)
+	goesOn()
+	equal(t, r.cli(t, "run", "--snapshot", snap.ID, "--gpus", "0", "--", "cat", "/tmp/mark").ok(t), "first")
+
+	// A rollback does not wait for the GPU that it has.
+	sh(t, sb, "echo second > /tmp/mark")
+	check(t, sb.Rollback(ctx, client.RollbackOptions{Snapshot: snap.ID}))
+	equal(t, sh(t, sb, "cat /tmp/mark"), "first")
+	equal(t, r.status(t).GPUsFree, 0)
+
+	r.keepBusy(t, sb)
+	check(t, sb.Stop(ctx))
+	asleep := r.used(t, client.UsageOptions{}).meters[client.MeterGPU]
+	equal(t, r.status(t).GPUsFree, 1)
+	equal(t, r.used(t, client.UsageOptions{}).meters[client.MeterGPU], asleep)
+	other := r.create(t, oneGPU)
+	refused(t, sb.Resume(ctx, client.ResumeOptions{}), client.Busy, "are free")
+	check(t, other.Delete(ctx))
+	r.computes(t, sb)
+
+	// A shutdown stops what it cannot pause.
+	r.cli(t, "shutdown").ok(t)
+	check(t, r.start("--pool-size=0"))
+	equal(t, r.state(t, sb), client.Stopped)
+	equal(t, sh(t, sb, "cat /tmp/mark"), "first")
+}
+
+func TestGPUIsFreedWhenIdle(t *testing.T) { onEachGPU(t, testGPUIsFreedWhenIdle) }
+
+func testGPUIsFreedWhenIdle(t *testing.T, r gpuRig) {
 	sb := r.create(t, client.CreateOptions{Contract: "{resources: {gpus: 1}, state: {idle: {after: 1s}}}"})
 	r.awaitState(t, sb, client.Stopped)
 	equal(t, r.status(t).GPUsFree, 1)
-	computes(t, sb)
+	r.computes(t, sb)
 }
 
-func TestGPUTemplate(t *testing.T) {
-	r := withGPU(t, "--pool-size=0")
-	program := "echo " + base64.StdEncoding.EncodeToString([]byte(cudaProgram)) + " | base64 -d | python"
+func TestGPUTemplate(t *testing.T) { onEachGPU(t, testGPUTemplate, "--pool-size=0") }
+
+func testGPUTemplate(t *testing.T, r gpuRig) {
+	program := "echo " + base64.StdEncoding.EncodeToString([]byte(r.program)) + " | base64 -d | python"
 	built := r.build(t, "model", "FROM base\nRUN "+program+" > /tmp/built\n", "--gpus", "1", "--start", program+" > /dev/shm/started", "--ready", "test -s /dev/shm/started")
 	built.ok(t)
 	contains(t, built.stderr, "No memory is kept")
