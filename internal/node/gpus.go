@@ -19,7 +19,7 @@ import (
 // A GPUFinder returns all the GPUs that sandboxes may have, as they are now. It gets one call at a time.
 type GPUFinder func() (*gpu.Set, error)
 
-// lookEvery is how old what Status says of the machine's GPUs may be.
+// lookEvery is how old what Status says of the machine's GPUs may be, and what a create that has waited is given.
 const lookEvery = 10 * time.Second
 
 var (
@@ -66,6 +66,13 @@ func (g *gpus) look() {
 	}
 }
 
+// lookIfOld requires g.mu.
+func (g *gpus) lookIfOld() {
+	if time.Since(g.lookedAt) > lookEvery {
+		g.look()
+	}
+}
+
 // count fills in what a status says of GPUs alone. It requires g.mu.
 func (g *gpus) count(status *pb.Status) *pb.Status {
 	if g.problem != nil {
@@ -80,9 +87,7 @@ func (g *gpus) count(status *pb.Status) *pb.Status {
 func (g *gpus) describe(status *pb.Status) *pb.Status {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if time.Since(g.lookedAt) > lookEvery {
-		g.look()
-	}
+	g.lookIfOld()
 	status.Queued += int64(len(g.queue))
 	switch {
 	case g.config.FindGPUs == nil:
@@ -145,8 +150,10 @@ func (g *gpus) take(ctx context.Context, r run, want int) (*gpu.Set, error) {
 		select {
 		case <-changed:
 		case <-wait.Done():
+		case <-time.After(time.Second): // nothing tells of a leftover that has been removed, or of a new driver
 		}
 		g.mu.Lock()
+		g.lookIfOld()
 	}
 }
 

@@ -97,6 +97,25 @@ func TestGPUOfALeftoverIsNotGiven(t *testing.T) {
 	})
 }
 
+func TestWaitingForGPUsSeesChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := threeGPUs()
+		g.stuck = func() []uint32 { return []uint32{2, 3, 7} }
+		first, second := ask(t.Context(), g, run{"a", 1}, 3), ask(t.Context(), g, run{"b", 1}, 1)
+		g.mu.Lock()
+		g.stuck = func() []uint32 { return nil }
+		g.mu.Unlock()
+		time.Sleep(time.Second)
+		want(t, first()+" "+second(), "237 waits")
+
+		g.mu.Lock()
+		g.config.FindGPUs = func() (*gpu.Set, error) { return nil, errors.New("no driver") }
+		g.mu.Unlock()
+		time.Sleep(lookEvery + time.Second)
+		want(t, second(), "no_gpu")
+	})
+}
+
 func TestGPUsThatComeLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := threeGPUs()
