@@ -42,7 +42,11 @@ func (c Config) readSpecs() (gpus []string, mounts []*cdi.Mount, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	all, names := slices.Sorted(maps.Keys(entries)), c.Names
+	all := slices.Sorted(maps.Keys(entries))
+	var names []string
+	for _, name := range c.Names {
+		names = append(names, strings.TrimPrefix(name, kind+"="))
+	}
 	if slices.Contains(names, All) {
 		names = all
 	}

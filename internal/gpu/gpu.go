@@ -27,7 +27,7 @@ var DefaultDirs = []string{"/etc/cdi", "/var/run/cdi"}
 
 // Config is the operator's choice.
 type Config struct {
-	// Names are those of CDI devices, such as 0 or a UUID.
+	// Names are those of CDI devices, such as 0 or a UUID, or in full, as in nvidia.com/gpu=0.
 	Names []string
 	Dirs  []string
 	// ABI, if set, is a supported version of the driver, which the machine's own is treated as.

@@ -109,7 +109,7 @@ func TestFind(t *testing.T) {
 	if got, err := c.Find(supported); err != nil || !reflect.DeepEqual(got, want) || got.Warning() != "" {
 		t.Errorf("got  %+v, %v\nwant %+v", got, err, want)
 	}
-	c.Names = []string{"1", "GPU-abc"} // one GPU, by both its names
+	c.Names = []string{"1", "GPU-abc", "nvidia.com/gpu=1"} // one GPU, by all its names
 	if got, err := c.Find(supported); err != nil || !reflect.DeepEqual(got, want.With([]uint32{second.Minor})) || len(got.GPUs) != 1 {
 		t.Errorf("got %+v, %v", got, err)
 	}
