@@ -301,6 +301,7 @@ step('usage is priced, and a build has its log', async () => {
   await page.visit('usage?label=team')
   await page.sees('payments')
   await page.locator('.figures').getByText(/^\$0\.0*[1-9]/).waitFor()
+  await page.getByRole('row', { name: /^GPUs 0 no limit/ }).waitFor()
   await inspect(page, 'usage')
 
   writeFileSync(join(SCRATCH, 'Dockerfile'), `FROM base\nRUN printf '%s\\n' 'said <b>'this; exit 3`)

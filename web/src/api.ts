@@ -7,7 +7,7 @@ import { ContractService } from '#gen/contract'
 import { DesktopService } from '#gen/desktop'
 import { EvidenceService } from '#gen/evidence'
 import { FileService } from '#gen/file'
-import { HaltService } from '#gen/tenant'
+import { HaltService, TenantService } from '#gen/tenant'
 import { JobService } from '#gen/job'
 import { NetworkService } from '#gen/network'
 import { ErrorInfoSchema, SandboxService } from '#gen/sandbox'
@@ -37,6 +37,7 @@ export const api = {
   server: createClient(ServerService, transport),
   snapshots: createClient(SnapshotService, transport),
   templates: createClient(TemplateService, transport),
+  tenants: createClient(TenantService, transport),
   usage: createClient(UsageService, transport),
 }
 

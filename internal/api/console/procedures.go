@@ -64,7 +64,8 @@ var procedures = map[string]bool{
 	rpc.EvidenceServiceListArtifactsProcedure: true,
 	rpc.EvidenceServiceReadArtifactProcedure:  true,
 
-	rpc.UsageServiceGetUsageProcedure: true,
+	rpc.UsageServiceGetUsageProcedure:   true,
+	rpc.TenantServiceGetTenantProcedure: true,
 
 	rpc.TemplateServiceListTemplatesProcedure: true,
 	rpc.TemplateServiceListBuildsProcedure:    true,

@@ -1,4 +1,5 @@
 import { timestampFromMs, timestampMs } from '@bufbuild/protobuf/wkt'
+import type { Quota } from '#gen/tenant'
 import type { GetUsageResponse } from '#gen/usage'
 import type { VNode } from 'preact'
 
@@ -37,6 +38,14 @@ const units: Record<string, (quantity: number) => string> = {
   byte: bytes,
 }
 
+const quotas: { title: string; of: (quota: Quota) => number; format: (quantity: number) => string }[] = [
+  { title: 'Sandboxes awake', of: (q) => Number(q.sandboxes), format: count },
+  { title: 'Cores', of: (q) => q.cpu, format: (n) => count(n, 3) },
+  { title: 'Memory', of: (q) => Number(q.memoryBytes), format: bytes },
+  { title: 'GPUs', of: (q) => Number(q.gpus), format: count },
+  { title: 'Storage', of: (q) => Number(q.storageBytes), format: bytes },
+]
+
 function total({ rows }: GetUsageResponse, meter: string, group?: string): string {
   const own = rows.filter((row) => row.meter === meter && (group === undefined || row.group === group))
   return (units[own[0]?.unit ?? ''] ?? count)(own.reduce((sum, row) => sum + row.quantity, 0))
@@ -58,6 +67,27 @@ function Groups({ from, rateCard }: { from: number; rateCard: string }): VNode {
               { title: 'Sandboxes', cell: (cost) => total(usage, 'creations', cost.group), kind: 'minor number' },
               { title: 'Awake', cell: (cost) => total(usage, 'running', cost.group), kind: 'number' },
               { title: 'Cost', cell: (cost) => dollars(cost.usd), kind: 'number' },
+            ]}
+          />
+        )}
+      </Loaded>
+    </Card>
+  )
+}
+
+function Quotas(): VNode {
+  return (
+    <Card title="What the tenant holds now" flush>
+      <Loaded live={useLive((o) => api.tenants.getTenant({}, o), [], 30_000)}>
+        {({ tenant }) => (
+          <Table
+            label="Quotas"
+            rows={quotas}
+            id={({ title }) => title}
+            columns={[
+              { title: 'What', cell: ({ title }) => title, kind: 'wide' },
+              { title: 'Held', cell: ({ of, format }) => format(tenant?.held ? of(tenant.held) : 0), kind: 'number' },
+              { title: 'Quota', cell: ({ of, format }) => (tenant?.quota && of(tenant.quota) > 0 ? format(of(tenant.quota)) : 'no limit'), kind: 'number' },
             ]}
           />
         )}
@@ -112,6 +142,7 @@ export function Usage(): VNode {
                 </Card>
                 <Groups from={from} rateCard={rateCard} />
               </div>
+              <Quotas />
               {usage.leavesOut.length > 0 && (
                 <Card title="What this card leaves out">
                   <ul class="points">
