@@ -142,7 +142,7 @@ func TestCorruptImages(t *testing.T) {
 
 func TestDeletedTemplate(t *testing.T) {
 	sb := shared.create(t, client.CreateOptions{Template: importImage(t, "brief", nil, toolsLayer(t), layerOf(t, "brief", "here"))})
-	contains(t, shared.cli(t, "template", "ls").ok(t), "\nbase ", "\nbrief ")
+	contains(t, shared.cli(t, "template", "ls").ok(t), "\nbase ", "\ndocker ", "\nbrief ")
 	image := "blobs/sha256/" + strings.TrimPrefix(must(shared.api.Template(t.Context(), "brief"))(t).Digest, "sha256:")
 	shared.cli(t, "template", "rm", "brief").ok(t)
 	equal(t, read(t, sb, "/brief"), "here")

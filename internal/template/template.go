@@ -27,12 +27,13 @@ const (
 	Base        = "base"
 	Interpreter = "code-interpreter-v1"
 	Dev         = "dev"
+	Docker      = "docker"
 	Browser     = "browser"
 	Desktop     = "desktop"
 )
 
 // BuiltIns are every tenant's to use, and are built on first use.
-var BuiltIns = []string{Base, Interpreter, Dev, Browser, Desktop}
+var BuiltIns = []string{Base, Interpreter, Dev, Docker, Browser, Desktop}
 
 // Service is safe for concurrent use.
 type Service struct {
