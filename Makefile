@@ -22,7 +22,7 @@ TOOLS := $(CURDIR)/.cache/tools
 WEB := try
 dist image fixtures: WEB := build
 
-.PHONY: all demo install dist image bin/cluster test test-long test-cluster test-crash test-host test-install test-release test-race soak fuzz fixtures fixtures-long fixtures-cluster lint lint-go bench generate clean
+.PHONY: all demo install dist image bin/cluster test test-long test-vm test-cluster test-crash test-host test-install test-release test-race soak fuzz fixtures fixtures-long fixtures-vm fixtures-cluster lint lint-go bench generate clean
 
 # A checkpoint records gVisor's version, which a plain build leaves unset.
 all:
@@ -63,6 +63,10 @@ fixtures-long: fixtures
 	@scripts/fixtures.sh long
 	@scripts/temporal.sh
 
+fixtures-vm: fixtures
+	@scripts/packages.sh vm
+	@scripts/fixtures.sh vm
+
 fixtures-cluster: fixtures
 	@scripts/cluster.sh
 	@scripts/image-root.sh $(ARCH) >/dev/null
@@ -75,6 +79,10 @@ test: fixtures
 # The same, with the slowest too.
 test-long: fixtures-long
 	FORKPEN_TEST_READY=1 go test -vet=off -count=1 -p 1 -timeout 90m ./...
+
+# Runs the driver's suite, E2B's clients and the tests of VMs, all in emulated VMs. Those that need KVM skip without it. VM=PATTERN picks tests.
+test-vm: fixtures-vm
+	FORKPEN_TEST_READY=1 go test -vet=off -count=1 -p 1 -short -timeout 60m -v ./internal/driver/qemu ./e2e -run '$(or $(VM),Conformance|TestVM|TestE2B)' -args -vm
 
 # Runs forkpen on a Kubernetes cluster of its own, as root. CLUSTER='-run NAME' picks tests.
 test-cluster: fixtures-cluster

@@ -61,14 +61,14 @@ type rig struct {
 }
 
 func openRig(dir string) (*rig, error) {
-	home, err := testenv.NewHome(dir)
+	home, err := usualHome(dir)
 	return &rig{Home: home}, err
 }
 
 // newRig returns a home with no server, which must leave nothing behind.
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	return rigOf(t, testenv.NewHome)
+	return rigOf(t, usualHome)
 }
 
 func rigOf(t *testing.T, fill func(dir string) (*testenv.Home, error)) *rig {

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Makes what the tests need from the package registries. .cache/seed is a home that has base, the interpreter and
 # browser. With the argument "long" it has desktop too, and .cache/seed-agent also has dev, and a real agent with Rust.
+# With "vm", .cache/seed-vm has docker too, and the kernel of VMs.
 set -eu
 cd "$(dirname "$0")/.."
 forkpen=$PWD/bin/forkpen seed=$PWD/.cache/seed
@@ -16,16 +17,22 @@ build base
 build code-interpreter-v1 & # each installs its packages on one core
 build browser
 wait $!
-[ "${1-}" = long ] || exit 0
-build desktop
+[ -n "${1-}" ] || exit 0
+[ "$1" = vm ] || build desktop
 "$forkpen" shutdown
 
 FORKPEN_HOME=$seed-agent
+[ "$1" = long ] || FORKPEN_HOME=$seed-vm
 if ! cmp -s "$seed/base.json" "$FORKPEN_HOME/base.json"; then
 	rm -rf "$FORKPEN_HOME"
 	mkdir -m 700 "$FORKPEN_HOME"
 	cp "$seed/forkpen.db" "$seed/base.json" "$FORKPEN_HOME"
 	cp -Rl "$seed/blobs/." "$FORKPEN_HOME/blobs"
+fi
+if [ "$1" = vm ]; then
+	[ -e "$FORKPEN_HOME/kernel" ] || "$forkpen" kernel install >/dev/null
+	"$forkpen" template build docker >/dev/null
+	exit
 fi
 # This machine's registries may be a company's mirrors, with private addresses and a CA of their own.
 # shellcheck disable=SC2016 # apt expands it

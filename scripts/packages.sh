@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that a job needs and this machine lacks, and
-# names them first. Usage: packages.sh run|test|bench|lint|dist|host|cluster...
+# names them first. Usage: packages.sh run|test|bench|lint|dist|host|cluster|vm...
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -35,6 +35,9 @@ for job; do
 		need nft nftables
 		need ip iproute2
 		need nsenter util-linux
+		;;
+	vm)
+		need qemu-system-x86_64 qemu-system-x86
 		;;
 	host)
 		need qemu-system-x86_64 qemu-system-x86

@@ -20,6 +20,7 @@ const kernelName = "kernel"
 
 func (c *Config) vmFlags(f *pflag.FlagSet) {
 	f.BoolVar(&c.vms.AllowEmulation, "allow-emulation", false, "where KVM does not work, emulate sandboxes that have isolation: vm, which is no security boundary")
+	f.BoolVar(&c.vms.NoKVM, "no-kvm", false, "never try KVM")
 	f.StringVar(&c.vms.QEMU, "qemu", "", "the `program` that runs them (default: qemu-system-x86_64)")
 }
 

@@ -37,6 +37,13 @@ func NewHome(dir string) (*Home, error) { return homeFrom(Seed(), dir) }
 // NewAgentHome is NewHome with the template dev too, and with Claude Code and Rust on that.
 func NewAgentHome(dir string) (*Home, error) { return homeFrom(Seed()+"-agent", dir) }
 
+// NewVMHome is NewHome with the template docker too, and with a kernel. Its VMs are emulated.
+func NewVMHome(dir string) (*Home, error) {
+	h, err := homeFrom(filepath.Dir(Kernel()), dir)
+	h.Settings = []string{"FORKPEN_ALLOW_EMULATION=1", "FORKPEN_NO_KVM=1"}
+	return h, errors.Join(err, os.Symlink(Kernel(), filepath.Join(dir, "kernel")))
+}
+
 func homeFrom(seed, dir string) (*Home, error) {
 	images, err := filepath.Glob(filepath.Join(seed, "blobs", "sha256", "*"))
 	blobs := filepath.Join(dir, "blobs", "sha256")
@@ -49,8 +56,8 @@ func homeFrom(seed, dir string) (*Home, error) {
 
 // KeepOnlyBase removes the other templates, whose gigabytes would be in a backup.
 func (h *Home) KeepOnlyBase() error {
-	for _, line := range []string{"rm code-interpreter-v1", "rm desktop", "rm browser", "prune"} {
-		if out, err := h.Command(strings.Fields("template " + line)...).CombinedOutput(); err != nil && line != "rm desktop" { // only the long tests have that
+	for _, line := range []string{"rm code-interpreter-v1", "rm desktop", "rm browser", "rm docker", "prune"} {
+		if out, err := h.Command(strings.Fields("template " + line)...).CombinedOutput(); err != nil && line != "rm desktop" && line != "rm docker" { // not all tests have those
 			return fmt.Errorf("forkpen template %s: %w: %s", line, err, out)
 		}
 	}

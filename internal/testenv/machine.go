@@ -18,13 +18,26 @@ func (h *Home) Holds(n int) error {
 	if group := h.Cgroup(); group != nil {
 		cgroups = len(group.Children())
 	}
-	// A guest is a sentry and a gofer.
-	sentries, gofers := len(h.Processes("runsc-sandbox")), len(h.Processes("runsc-gofer"))
-	if len(guests) != n || len(claims) > n || len(drafts) > 0 || cgroups != n || sentries != n || gofers != n {
-		return fmt.Errorf("want %d guests; have %d directories, %d claims, %d drafts, %d cgroups, %d sentries, %d gofers",
-			n, len(guests), len(claims), len(drafts), cgroups, sentries, gofers)
+	// A guest is a sentry and a gofer, or else a VMM.
+	sentries, gofers, vmms := len(h.Processes("runsc-sandbox")), len(h.Processes("runsc-gofer")), len(h.VMMs())
+	if len(guests) != n || len(claims) > n || len(drafts) > 0 || cgroups != n || sentries+vmms != n || gofers != sentries {
+		return fmt.Errorf("want %d guests; have %d directories, %d claims, %d drafts, %d cgroups, %d sentries, %d gofers, %d VMMs",
+			n, len(guests), len(claims), len(drafts), cgroups, sentries, gofers, vmms)
 	}
 	return nil
+}
+
+// VMMs returns the processes that have the memory of one of the home's VMs.
+func (h *Home) VMMs() (pids []int) {
+	inputs, _ := filepath.Glob("/proc/[0-9]*/fd/0")
+	for _, path := range inputs {
+		var pid int
+		if file, _ := os.Readlink(path); strings.HasPrefix(file, h.Dir+"/node/guests/") {
+			_, _ = fmt.Sscanf(path, "/proc/%d", &pid)
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // Loops counts the loop devices that have a disk of the home's.

@@ -262,12 +262,11 @@ func testCPULimit(t *testing.T, s *suite) {
 	g := s.boot(t)
 	before, err := g.meter(t).Usage()
 	check(t, err)
-	elapsed := g.sh(t, `TIMEFORMAT=%R; time { timeout 2 sh -c 'while :; do :; done' & timeout 2 sh -c 'while :; do :; done'; wait; }`)
+	start := time.Now()
+	g.sh(t, `timeout 2 sh -c 'while :; do :; done' & timeout 2 sh -c 'while :; do :; done'; wait`)
 	after, err := g.meter(t).Usage()
 	check(t, err)
-	var seconds float64
-	_, err = fmt.Sscan(elapsed, &seconds)
-	check(t, err)
+	seconds := time.Since(start).Seconds()
 	// Two busy loops would take ten times the limit. A busy machine only lowers the figure.
 	if used := (after.CPU - before.CPU).Seconds(); used <= 0 || used > 0.3*seconds+0.1 {
 		t.Errorf("used %.2f s of CPU in %.2f s, under a limit of 0.2", used, seconds)

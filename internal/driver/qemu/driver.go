@@ -33,8 +33,8 @@ type Config struct {
 	QEMU string
 	// Kernel is the directory that vmkernel.Install fills, also while the driver is in use.
 	Kernel string
-	// AllowEmulation lets guests start where KVM does not work.
-	AllowEmulation bool
+	// AllowEmulation lets guests start where KVM does not work, or where NoKVM says not to try it.
+	AllowEmulation, NoKVM bool
 }
 
 // Driver implements driver.Hypervisor.

@@ -55,7 +55,7 @@ type trial struct {
 const (
 	programName = "qemu-system-x86_64"
 	// probeTime is many times what a kernel takes under KVM, also where that is nested.
-	probeTime    = 20 * time.Second
+	probeTime    = 15 * time.Second
 	retryFailure = time.Minute
 )
 
@@ -141,7 +141,9 @@ func (d *Driver) try(ctx context.Context, e equipment) (h host, err error) {
 		return h, err
 	}
 	// A device that opens, and makes a VM, may still fail to run one.
-	if _, err = os.Stat("/dev/kvm"); err != nil {
+	if d.config.NoKVM {
+		h.noKVM = errors.New("the server has --no-kvm")
+	} else if _, err = os.Stat("/dev/kvm"); err != nil {
 		h.noKVM = errors.New("this machine has no /dev/kvm")
 	} else if _, err := d.probe(ctx, h); errors.Is(err, context.DeadlineExceeded) {
 		h.noKVM = fmt.Errorf("a kernel did not boot under KVM within %s", probeTime)
@@ -218,6 +220,8 @@ type Report struct {
 // Examine boots a guest as Start would.
 func (d *Driver) Examine(ctx context.Context) (r Report, _ error) {
 	h, err := d.host(ctx, true)
+	ctx, cancel := context.WithTimeout(ctx, 8*probeTime)
+	defer cancel()
 	if r = (Report{QEMU: h.version, Kernel: h.kernel.Release, NoKVM: h.noKVM}); err == nil {
 		r.Boot, err = d.probe(ctx, h)
 	}

@@ -20,7 +20,7 @@ var vm = flag.Bool("vm", false, "boot virtual machines, as `make test-vm` does")
 func TestMain(m *testing.M) { testenv.Main(m.Run) }
 
 // opener returns what gives new drivers on one site.
-func opener(t *testing.T, allowEmulation bool) func(*testing.T) *qemu.Driver {
+func opener(t *testing.T, emulate bool) func(*testing.T) *qemu.Driver {
 	t.Helper()
 	if !*vm {
 		t.Skip("`make test-vm` runs this")
@@ -38,7 +38,7 @@ func opener(t *testing.T, allowEmulation bool) func(*testing.T) *qemu.Driver {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return qemu.New(s, qemu.Config{Kernel: testenv.Kernel(), AllowEmulation: allowEmulation})
+		return qemu.New(s, qemu.Config{Kernel: testenv.Kernel(), AllowEmulation: emulate, NoKVM: emulate})
 	}
 }
 
@@ -50,7 +50,6 @@ func conform(t *testing.T, open func(*testing.T) *qemu.Driver) {
 	drivertest.Run(t, func(t *testing.T) driver.Driver { return open(t) }, image)
 }
 
-// TestConformance is under emulation, unless KVM works.
 func TestConformance(t *testing.T) { conform(t, opener(t, true)) }
 
 func TestConformanceUnderKVM(t *testing.T) {

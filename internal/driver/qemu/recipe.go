@@ -49,7 +49,7 @@ func (r recipe) describe() string {
 
 const (
 	// kernelMemory, and a fiftieth of the rest, is what the kernel and the agent take of a machine's.
-	kernelMemory = 80 << 20
+	kernelMemory = 64 << 20
 	// codeCache is where an emulator keeps the guest's code, translated.
 	codeCache = 128 << 20
 	// vmmMemory is what QEMU may take for itself, and for writes that are on their way to the disk.
