@@ -143,7 +143,7 @@ lint: lint-go
 	scripts/web.sh lint
 	scripts/python.sh lint
 
-bench: fixtures $(if $(BENCH),,fixtures-long)
+bench: fixtures $(if $(BENCH),,fixtures-long) $(if $(BENCH),$(if $(findstring vm,$(BENCH)),fixtures-vm),fixtures-vm)
 	@scripts/packages.sh bench
 	FORKPEN_TEST_READY=1 go run ./bench $(BENCH)
 

@@ -1,4 +1,4 @@
-// Command bench measures forkpen beside runc, bubblewrap and bare runsc, in
+// Command bench measures forkpen beside runc, bubblewrap, bare runsc and bare QEMU, in
 // one run and on the same root. docs/performance.md explains the method.
 //
 // Run it with `make bench`, as root, on a machine that does nothing else.
@@ -112,6 +112,8 @@ func run() (err error) {
 		{"trials-setup", b.trialSetup},
 		{"trials-scale", b.trialScale},
 		{"usage", b.metering},
+		{"vm-create", b.vmCreates},
+		{"vm-fork", b.vmForks},
 	} {
 		if !pick.MatchString(group.name) {
 			continue

@@ -22,13 +22,15 @@ type server struct {
 }
 
 // serve starts a server that lasts until the group's end.
-func (b *bench) serve(flags ...string) (_ *server, err error) {
+func (b *bench) serve(flags ...string) (*server, error) { return b.serveOn(testenv.NewHome, flags...) }
+
+func (b *bench) serveOn(fill func(dir string) (*testenv.Home, error), flags ...string) (_ *server, err error) {
 	dir, err := os.MkdirTemp(b.dir, "home-")
 	if err != nil {
 		return nil, err
 	}
 	s := &server{}
-	if s.home, err = testenv.NewHome(dir); err != nil {
+	if s.home, err = fill(dir); err != nil {
 		return nil, err
 	}
 	b.undo = append(b.undo, s.home.Shutdown, func() error { return os.RemoveAll(dir) })

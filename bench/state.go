@@ -44,6 +44,11 @@ func (b *bench) holding(mib int, contract string) (*server, *client.Sandbox, err
 	if err != nil {
 		return nil, nil, err
 	}
+	sb, err := b.hold(s, mib, contract)
+	return s, sb, err
+}
+
+func (b *bench) hold(s *server, mib int, contract string) (*client.Sandbox, error) {
 	sb, err := s.api.Create(b.ctx, client.CreateOptions{Contract: contract, Resources: client.Resources{Memory: holderRoom}})
 	if err == nil {
 		_, err = sb.Spawn(b.ctx, client.Command{Args: holderArgs(mib, 9000)})
@@ -51,7 +56,7 @@ func (b *bench) holding(mib int, contract string) (*server, *client.Sandbox, err
 	if err == nil {
 		err = b.exec(sb, awaitHolder...)
 	}
-	return s, sb, err
+	return sb, err
 }
 
 func (b *bench) askHolder(sb *client.Sandbox) error {

@@ -139,7 +139,7 @@ func TestCheckNamesEveryProblem(t *testing.T) {
 	}
 	checked("{template: missing, resources: {memory: 4TiB}, mounts: [{volume: absent, path: /a}, {host: /etc, path: /b}], secrets: [unset]}").
 		saysNo(t, `"missing"`, "resources.memory", `"absent"`, "/etc", `"unset"`)
-	checked("isolation: vm", "--json").saysNo(t, `"ok":false`, "cannot enforce")
+	checked("isolation: vm", "--json").saysNo(t, `"ok":false`, "isolation: vm needs")
 	contains(t, checked("{}", "--json").ok(t), `"ok":true`, `"effective":{"version":1,"template":"base"`)
 	shared.cli(t, "contract", "check", "missing.yaml").fails(t, 125, "missing.yaml")
 }

@@ -36,7 +36,14 @@ func TestE2BClients(t *testing.T) {
 			}
 			t.Parallel()
 			r := online(t)
-			if out, err := testenv.Node(must(r.Env())(t), "--test", "--test-reporter=spec", "--test-timeout=240000", "--test-force-exit", suite).CombinedOutput(); err != nil {
+			env, patience := must(r.Env())(t), 240_000
+			if *inVMs {
+				env, patience = append(env, "IN_VMS=1"), 4*patience
+			}
+			if *inVMs && strings.HasSuffix(suite, "interpreter.test.js") { // an emulator takes longer to warm it than the SDK waits
+				r.cli(t, "run", "--template", client.InterpreterTemplate, "--", "true").ok(t)
+			}
+			if out, err := testenv.Node(env, "--test", "--test-reporter=spec", fmt.Sprint("--test-timeout=", patience), "--test-force-exit", suite).CombinedOutput(); err != nil {
 				t.Errorf("%v\n%s", err, out)
 			}
 			if log := r.Log(); strings.Contains(log, "level=ERROR") || strings.Contains(log, "panic") {

@@ -181,6 +181,11 @@ func testGPUKeepsOnlyFiles(t *testing.T, r gpuRig, disk string) {
 	goesOn()
 	equal(t, r.cli(t, "run", "--snapshot", snap.ID, "--gpus", "0", "--", "cat", "/tmp/mark").ok(t), "first")
 
+	// A pause that it would only inherit is a stop.
+	plain := r.create(t, client.CreateOptions{Contract: "state: {idle: {then: pause}, disk: " + disk + "}"})
+	inherited := client.CreateOptions{Snapshot: must(plain.Snapshot(ctx, client.SnapshotOptions{FilesOnly: true}))(t).ID, Contract: oneGPU.Contract, Resources: oneGPU.Resources}
+	refused(t, second(r.api.Create(ctx, inherited)), client.Busy, "are free")
+
 	// A rollback does not wait for the GPU that it has.
 	sh(t, sb, "echo second > /tmp/mark")
 	check(t, sb.Rollback(ctx, client.RollbackOptions{Snapshot: snap.ID}))

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
 import { test } from 'node:test'
 
-import { eachSDK, sh, until } from './support.js'
+import { eachSDK, inVMs, sh, until } from './support.js'
 import { checkSchemas, control, create, run, send } from './wire.js'
 
 const bootID = (sbx) => sh(sbx, 'cat /proc/sys/kernel/random/boot_id')
@@ -77,6 +77,7 @@ eachSDK('state', ({ sdk, create, isNewest }) => {
     await assert.rejects(volume.writeFile('/a/b/f', 'again'), /exists/)
     assert.equal((await volume.updateMetadata('/a/b/f', { mode: 0o600 })).mode, 0o600)
 
+    if (inVMs) return assert.rejects(create(t, { volumeMounts: { '/mnt/v': volume } }), /400: mounts: volume .* isolation: vm/)
     const sbx = await create(t, { volumeMounts: { '/mnt/v': volume } })
     assert.equal(await sh(sbx, 'cd /mnt/v; cat a/b/f; echo inside > a/g; ln -s /etc/passwd link'), 'outside')
     const other = await Volume.connect(volume.volumeId)
@@ -99,7 +100,7 @@ test('the same routes as Python calls them', async (t) => {
   await control('POST', '/volumes', { body: { name: 'no good' }, status: 400 })
   await control('GET', '/volumes', { status: 200 })
   await control('GET', '/volumes/{volumeID}', { id: volume.volumeID, status: 200 })
-  const volumeMounts = [{ name: 'wire', path: '/v' }]
+  const volumeMounts = inVMs ? [] : [{ name: 'wire', path: '/v' }]
   const sbx = await create(t, { autoPause: true, autoPauseMemory: false, volumeMounts })
   const { id } = sbx
   const detail = async () => (await control('GET', one, { id, status: 200 })).json
@@ -119,6 +120,6 @@ test('the same routes as Python calls them', async (t) => {
   await control('POST', `${one}/timeout`, { id, body: { timeout: 0 }, status: 204 })
   await until(async () => (await detail()).pauseMode === 'filesystem')
   await control('POST', `${one}/connect`, { id, body: { timeout: 60 }, status: 201 })
-  assert.equal(await run(sbx, 'ls -d /v'), '/v')
+  assert.equal(await run(sbx, 'ls -d /v 2>/dev/null; true'), inVMs ? '' : '/v')
   assert.deepEqual(checkSchemas(), [])
 })

@@ -6,6 +6,9 @@ import { setTimeout as pause } from 'node:timers/promises'
 import * as newest from 'e2b'
 import * as older from 'e2b-2.45'
 
+/** Whether the server gives every sandbox a VM, which can mount no volume. */
+export const inVMs = Boolean(process.env.IN_VMS)
+
 /** Declares the same suite for each version of the SDK. Its tests share `shared.sbx`. */
 export function eachSDK(title, suite) {
   for (const [version, sdk] of Object.entries({ newest, 2.45: older })) {

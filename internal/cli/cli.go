@@ -55,8 +55,8 @@ type app struct {
 func (a *app) root(extra ...*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "forkpen",
-		Short: "Run untrusted code in gVisor sandboxes",
-		Long: `Run untrusted code in gVisor sandboxes.
+		Short: "Run untrusted code in sandboxes",
+		Long: `Run untrusted code in sandboxes.
 
 Commands use this user's own server, and start it if need be, unless "forkpen login",
 --server or FORKPEN_URL names another. forkpen's own failures exit with 125.`,

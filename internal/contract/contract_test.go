@@ -73,7 +73,6 @@ func TestValidate(t *testing.T) {
 		_, err := Parse("", c.JSON())
 		wantError(t, err, fault.Invalid, strings.Fields(want)[0])
 	}
-	wantError(t, Contract{Isolation: "vm"}.Validate(), fault.Unsupported, "cannot enforce")
 }
 
 func TestParseTemplate(t *testing.T) {

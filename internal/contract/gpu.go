@@ -32,6 +32,16 @@ func (c Contract) CheckGPUs() error {
 	return nil
 }
 
+// StopForGPUs returns c with stop for each pause that it has only inherited, from a ceiling or a snapshot, if it has GPUs.
+func (c Contract) StopForGPUs(asked Contract) Contract {
+	for then, given := range map[*string]string{&c.State.Idle.Then: asked.State.Idle.Then, &c.State.OnTimeout: asked.State.OnTimeout} {
+		if c.HasGPUs() && *then == Pause && given == "" {
+			*then = Stop
+		}
+	}
+	return c
+}
+
 // gpuGrant is unlike other amounts: a GPU opens the host's driver, so a ceiling that gives none allows none.
 var gpuGrant = amount{func(c, ceiling *Contract, list *excesses) {
 	if has, limit := c.Resources.GPUs.Int(), ceiling.Resources.GPUs.Int(); has > limit {

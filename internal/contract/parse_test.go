@@ -285,11 +285,6 @@ func TestParseNamesTheFile(t *testing.T) {
 	}
 }
 
-func TestParseRefusesWhatIsNotEnforced(t *testing.T) {
-	_, err := Parse("", []byte("isolation: vm"))
-	wantError(t, err, fault.Unsupported, `1:12: isolation: this version of forkpen cannot enforce "vm"`)
-}
-
 func TestParseBoundsItsWork(t *testing.T) {
 	fill := func(unit string) string { return strings.Repeat(unit, (MaxSize-100)/len(unit)) }
 	many := func(unit string) string { return strings.Repeat(unit, maxTokens) }

@@ -34,7 +34,7 @@ func drawContract(t *rapid.T) Contract {
 		Version:   maybe(t, "version", rapid.Just(1)),
 		Name:      maybe(t, "name", rapid.StringOfN(letters, 1, 128, -1)),
 		Template:  maybe(t, "template", rapid.StringMatching(`[a-z0-9][a-z0-9_-]{0,127}`)),
-		Isolation: maybe(t, "isolation", rapid.Just("gvisor")),
+		Isolation: maybe(t, "isolation", rapid.SampledFrom([]string{"gvisor", "vm"})),
 		Resources: Resources{
 			CPU:       float64(maybe(t, "millicores", rapid.IntRange(100, 1_024_000))) / 1000,
 			Memory:    Size(maybe(t, "memory", rapid.Int64Range(64<<20, 4<<40))),

@@ -84,7 +84,7 @@ func TestSchemaAgreesOnEveryValue(t *testing.T) {
 	for _, n := range []float64{1, 16, 1024, 4096, 10_000, 32768, 65535, 1e6, 1e9} {
 		values = append(values, n, n-1, n+1)
 	}
-	words := slices.Concat(Presets, []string{IsolationGVisor, "vm", Scratch, Durable, Pause, Stop, Delete, Stay, WakeAlways, WakePaused, WakeNever, Closed, Ask, Open, Learn, Required, Private, Public})
+	words := slices.Concat(Presets, []string{IsolationGVisor, IsolationVM, Scratch, Durable, Pause, Stop, Delete, Stay, WakeAlways, WakePaused, WakeNever, Closed, Ask, Open, Learn, Required, Private, Public})
 	for _, word := range words {
 		values = append(values, word)
 	}

@@ -93,7 +93,9 @@ func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 			}
 		}
 	}
-	if ready && w.Memory > largest {
+	if ready && len(suiting) == 0 && w.On == "" && f.awaySuits(w) {
+		return nil, fault.Unavailable.Retryf(5*time.Second, "the only nodes that could run it do not answer; try again, or see `forkpen node ls`")
+	} else if ready && w.Memory > largest {
 		return nil, fault.Unsupported.Errorf("resources.memory is %s, and the largest node has %d MiB for all its sandboxes; ask for less", contract.Size(w.Memory), largest>>20)
 	} else if ready && w.GPUs > mostGPUs {
 		return nil, fault.NoGPU.Errorf("resources.gpus is %d, and no node that answers has more than %d; ask for fewer, or add a node that is started with --gpus", w.GPUs, mostGPUs)
@@ -115,6 +117,16 @@ func (f *Fleet) best(w Want, tried map[string]bool) (best *member, _ error) {
 		return nil, nil
 	}
 	return slices.MinFunc(suiting, func(a, b *member) int { return cmp.Compare(a.cost(w), b.cost(w)) }), nil
+}
+
+// awaySuits reports whether a node that may come back did suit, when it last answered. It requires f.mu.
+func (f *Fleet) awaySuits(w Want) bool {
+	for _, m := range f.members {
+		if m.status != nil && !m.record.Lost && !m.record.Leaving && m.suits(w) {
+			return true
+		}
+	}
+	return false
 }
 
 // noVMs has one node's reason, if none that answers runs any. It requires f.mu.

@@ -38,6 +38,7 @@ func TestPlacement(t *testing.T) {
 		"one without, if it needs no GPU": {nodes: changes{"a": load(30), "b": gpus(8, 8)}, node: "a"},
 		"none has so many GPUs":           {nodes: changes{"a": gpus(1, 1), "b": gpus(1, 1)}, want: Want{GPUs: 2}, refusal: fault.NoGPU},
 		"none has the isolation":          {nodes: changes{"a": load(0)}, want: Want{Isolation: "x"}, refusal: fault.Unsupported},
+		"the one with GPUs is away":       {nodes: changes{"a": load(0), "b": func(m *member) { m.status.Gpus, m.failure = 1, store.ErrStale }}, want: Want{GPUs: 1}, refusal: fault.Unavailable},
 		"none has so much memory":         {nodes: changes{"a": load(0)}, want: Want{Memory: 9 * gib}, refusal: fault.Unsupported},
 		"all are full":                    {nodes: changes{"a": load(100), "b": load(100)}, refusal: fault.Busy},
 		"all GPUs are taken":              {nodes: changes{"a": load(0), "b": gpus(1, 0)}, want: Want{GPUs: 1}, refusal: fault.Busy},

@@ -132,12 +132,13 @@ func (s *Service) Check(ctx context.Context, p tenant.Principal, c contract.Cont
 	for _, l := range layers.Ceilings() {
 		out.Ceilings = append(out.Ceilings, l.Who)
 	}
+	asked := c
 	c = layers.Habits().Override(c)
 	b, err := s.templates.Get(ctx, p, c.WithDefaults().Template)
 	if err == nil && b.ID == "" {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("template %s is not built yet, so the first create takes some minutes", b.Name))
 	}
-	c = layers.Narrow(fromBuild(b, c).contract)
+	c = layers.Narrow(fromBuild(b, c).contract.StopForGPUs(asked))
 	sb := store.Sandbox{Tenant: p.Tenant, Lineage: p.Lineage, Contract: c}
 	_, networkErr := s.acceptNetwork(p.Tenant, c.Network)
 	problems = append(problems, err, networkErr, s.secrets.Check(ctx, p, c), s.checkMeters(c, layers), s.checkHalts(ctx, sb), s.checkKeyBudgets(ctx, p.Tenant, layers, nil),

@@ -50,6 +50,7 @@ func (s *Service) originOf(ctx context.Context, p tenant.Principal, req Request)
 		return origin{}, err
 	}
 	from := fromBuild(b, asked)
+	from.contract = from.contract.StopForGPUs(req.Contract)
 	if err := from.bind(layers, asked, req.Lenient); err != nil {
 		return from, err
 	}

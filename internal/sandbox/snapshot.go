@@ -215,7 +215,7 @@ func (s *Service) DeleteSnapshot(ctx context.Context, p tenant.Principal, idOrNa
 
 // fromSnapshot holds the snapshot's own contract to the ceilings of whoever starts it.
 func fromSnapshot(snap store.Snapshot, req Request, layers tenant.Layers) (origin, error) {
-	from := origin{contract: snap.Contract.Override(req.Contract).WithDefaults(), image: snap.Image, build: snap.Build, setup: snap.Setup, snapshot: snap, memory: snap.Memory && !req.FilesOnly}
+	from := origin{contract: snap.Contract.Override(req.Contract).WithDefaults().StopForGPUs(req.Contract), image: snap.Image, build: snap.Build, setup: snap.Setup, snapshot: snap, memory: snap.Memory && !req.FilesOnly}
 	if from.contract.Template != snap.Contract.Template {
 		return from, fault.Invalid.Errorf("a snapshot brings its own template, here %q; name one or the other", snap.Contract.Template)
 	}

@@ -104,7 +104,7 @@ export interface Contract {
   name?: string
   /** NAME, NAME:TAG or NAME:BUILD. */
   template?: string
-  isolation?: 'gvisor'
+  isolation?: 'gvisor' | 'vm'
   resources?: { cpu?: number; memory?: Size; disk?: Size; processes?: number; gpus?: number }
   state?: {
     /** `durable` makes it a workspace, whose files are written to the host's disk as it goes. */

@@ -153,7 +153,7 @@ class Contract(TypedDict, total=False):
     version: Literal[1]
     name: str
     template: str
-    isolation: Literal["gvisor"]
+    isolation: Literal["gvisor", "vm"]
     resources: Resources
     state: State
     mounts: Sequence[Mount]

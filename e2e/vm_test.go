@@ -1,0 +1,241 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/forkpen/forkpen/client"
+	"github.com/forkpen/forkpen/internal/receipt"
+	"github.com/forkpen/forkpen/internal/testenv"
+)
+
+func TestVMSmoke(t *testing.T) {
+	r, ctx := serveVMs(t), t.Context()
+	must(r.api.SetSecret(ctx, "key", "the-value", "secret.vm.test"))(t)
+	sb := r.vm(t, "network: {allow: [open.vm.test, secret.vm.test]}\nsecrets: [{name: key, env: KEY}]\nresources: {memory: 256MiB}"+collected)
+	contains(t, sh(t, sb, "uname -r; cat /proc/modules"), "cloud", "virtio_blk")
+	contains(t, curl(t, sb, "https://open.vm.test"), "GET ")
+	contains(t, curl(t, sb, `-H "Authorization: $KEY" https://secret.vm.test`), digest("the-value"))
+	contains(t, curl(t, sb, "https://closed.vm.test"), "access denied")
+	equal(t, run(t, sb, python("a = b'x' * (300 << 20)")).Cause, client.OutOfMemory)
+
+	info := startCounter(t, sb)
+	fork := must(sb.Fork(ctx, client.ForkOptions{}))(t)[0]
+	check(t, sb.Pause(ctx))
+	check(t, r.Holds(1))
+	for _, each := range []*client.Sandbox{fork, sb} {
+		equal(t, count(t, each), fmt.Sprint(info.PID, " 1"))
+	}
+	sh(t, sb, oneResult)
+	wantOneResult(t, sb)
+	end := receiptOf(t, sb)
+	equal(t, end.Isolation.Value.Kind, receipt.EmulatedVM)
+	contains(t, end.Isolation.Why+end.Isolation.Value.Runtime, "no security boundary", "qemu-", "emulated")
+	contains(t, r.cli(t, "doctor").stdout, "EMULATED", "no security boundary", "booted Linux")
+	contains(t, r.cli(t, "contract", "check", writeFile(t, filepath.Join(t.TempDir(), "c.yaml"), "isolation: vm")).ok(t), "no security boundary")
+}
+
+func TestVMState(t *testing.T) {
+	vmRig(t)
+	onBothDisks(t, func(t *testing.T, o client.CreateOptions) {
+		t.Parallel()
+		r, ctx := serveVMs(t), t.Context()
+		sb := r.vm(t, o.Contract+collected)
+		mark(t, sb, "first")
+		snap := must(sb.Snapshot(ctx, client.SnapshotOptions{}))(t)
+		mark(t, sb, "second")
+		must(sb.Snapshot(ctx, client.SnapshotOptions{}))(t)
+		r.cli(t, "gc").ok(t) // the first is now packed
+		check(t, sb.Pause(ctx))
+		equal(t, marks(t, sb), "files=second memory=second")
+		check(t, sb.Rollback(ctx, client.RollbackOptions{Snapshot: snap.ID}))
+		equal(t, marks(t, sb), "files=first memory=first")
+		if snap.Size > 300<<20 {
+			t.Errorf("a snapshot of an idle VM counts as %d bytes", snap.Size)
+		}
+
+		// What it has only just written is kept, by a stop and by a server's crash.
+		mark(t, sb, "third")
+		check(t, sb.Stop(ctx))
+		check(t, r.Holds(0))
+		equal(t, marks(t, sb), "files=third memory=")
+		mark(t, sb, "fourth")
+		r.server.Stop(syscall.SIGKILL)
+		check(t, r.startOnline("--pool-size=0"))
+		equal(t, marks(t, sb), "files=fourth memory=fourth")
+		equal(t, r.Loops(), 0)
+
+		refused(t, second(r.api.Create(ctx, client.CreateOptions{Snapshot: snap.ID, FilesOnly: true, Contract: "isolation: gvisor"})), client.Conflict, "isolation: vm")
+		sh(t, sb, "rm mark; "+oneResult)
+		wantOneResult(t, sb)
+	})
+}
+
+func TestVMBackup(t *testing.T) {
+	t.Parallel()
+	r := serveVMs(t)
+	check(t, r.KeepOnlyBase())
+	paused, running := r.vm(t, workspace), r.vm(t, workspace)
+	mark(t, paused, "paused")
+	mark(t, running, "running")
+	check(t, paused.Pause(t.Context()))
+	var file bytes.Buffer
+	equal(t, len(must(r.server.Client.Backup(t.Context(), &file))(t).Failures), 0)
+
+	next := vmRig(t)
+	for _, name := range []string{"forkpen.db", "blobs"} {
+		check(t, os.RemoveAll(filepath.Join(next.Dir, name)))
+	}
+	restore := next.Command("restore", "-")
+	restore.Stdin = &file
+	finish(t, restore).ok(t)
+	next.resumeAs(t, r)
+	equal(t, marks(t, must(next.api.Get(t.Context(), paused.ID))(t)), "files=paused memory=paused")
+	equal(t, marks(t, must(next.api.Get(t.Context(), running.ID))(t)), "files=running memory=")
+}
+
+func TestVMEnds(t *testing.T) {
+	t.Parallel()
+	r := serveVMs(t)
+	signal := func(s syscall.Signal) func(*client.Sandbox) {
+		return func(*client.Sandbox) { check(t, syscall.Kill(r.VMMs()[0], s)) }
+	}
+	key := func(letter string) func(*client.Sandbox) {
+		return func(sb *client.Sandbox) {
+			_, _ = sb.As("root").Run(t.Context(), bash("echo "+letter+" > /proc/sysrq-trigger"))
+		}
+	}
+	for _, c := range []struct {
+		end    func(*client.Sandbox)
+		cause  client.Cause
+		detail string
+	}{
+		{key("c"), client.GuestFault, "its kernel panicked: sysrq triggered crash"},
+		{key("b"), client.GuestFault, "it shut its machine down, or restarted it"},
+		{signal(syscall.SIGKILL), client.PlatformFault, "its VMM was killed on the host"},
+		{signal(syscall.SIGTERM), client.PlatformFault, "its VMM was told to end, on the host"},
+	} {
+		sb := r.vm(t, "")
+		c.end(sb)
+		equal(t, r.awaitEnd(t, sb.ID, c.cause).CauseDetail, c.detail)
+		check(t, r.Holds(0))
+	}
+
+	// A workspace keeps what it had synced.
+	sb := r.vm(t, workspace)
+	sh(t, sb, "echo synced > mark; sync")
+	signal(syscall.SIGKILL)(sb)
+	r.awaitState(t, sb, client.Stopped)
+	check(t, r.Holds(0))
+	equal(t, marks(t, sb), "files=synced memory=")
+}
+
+func TestVMMIsConfined(t *testing.T) {
+	t.Parallel()
+	r := serveVMs(t)
+	r.vm(t, "")
+	proc := fmt.Sprint("/proc/", r.VMMs()[0])
+	status := readFile(t, proc, "status")
+	contains(t, status, "CapEff:\t0000000000000000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2", "Seccomp_filters:\t2")
+	if strings.Contains(status, fmt.Sprintf("Uid:\t%d\t", os.Getuid())) {
+		t.Error("it runs as the server's user")
+	}
+	contains(t, readFile(t, proc, "cmdline"), "spawn=deny")
+	keeper := fmt.Sprint("/proc/", r.Processes(testenv.Bin("forkpen"), "keeper")[0])
+	for _, name := range []string{"mnt", "pid", "net", "ipc", "uts"} {
+		if must(os.Readlink(proc+"/ns/"+name))(t) == must(os.Readlink(keeper+"/ns/"+name))(t) {
+			t.Errorf("it shares the keeper's %s namespace", name)
+		}
+	}
+	for line := range strings.Lines(readFile(t, proc, "mounts")) {
+		if fields := strings.Fields(line); !strings.HasPrefix(fields[3], "ro") || strings.HasPrefix(r.Dir, fields[1]) && fields[1] != "/" {
+			t.Errorf("it has the mount %s", line)
+		}
+	}
+	// Its own disk is the only file that it can write to. Others start from the same memory.
+	for _, fd := range must(filepath.Glob(proc + "/fd/*"))(t) {
+		if file, _ := os.Readlink(fd); strings.HasPrefix(file, "/") && must(os.Lstat(fd))(t).Mode()&0o200 != 0 && filepath.Base(file) != "scratch" {
+			t.Errorf("it can write to %s", file)
+		}
+	}
+}
+
+func TestVMRunsDocker(t *testing.T) {
+	t.Parallel()
+	r := serveVMs(t)
+	sb := r.create(t, client.CreateOptions{Contract: readFile(t, testenv.Path("examples", "docker.yaml")) + "\nnetwork: {allow: [docker.vm.test]}"})
+	sh(t, sb, "for i in {1..300}; do test -S /run/docker.sock && exec docker version; sleep 1; done; false")
+	equal(t, sh(t, sb, "docker info -f '{{.Driver}} {{.CgroupVersion}}'"), "overlay2 2")
+	sh(t, sb, `tar -ch /bin/bash /bin/sleep $(ldd /bin/bash | grep -o '/[^ ]*') | docker import - shell`)
+	contains(t, sh(t, sb, `docker run --rm --memory 64m shell /bin/bash -c 'echo PID $$ has $(</sys/fs/cgroup/memory.max)
+		for host in docker other; do
+			exec 3<>/dev/tcp/$host.vm.test/80; printf "GET / HTTP/1.0\r\nHost: $host.vm.test\r\n\r\n" >&3; read -r _ status _ <&3; echo $host $status
+		done'`), "PID 1 has 67108864", "docker 200", "other 403")
+
+	// A container is the sandbox's too: it sleeps and wakes with it.
+	id := sh(t, sb, "docker run -d shell /bin/sleep 1000")
+	check(t, sb.Pause(t.Context()))
+	equal(t, sh(t, sb, "docker exec "+id+" /bin/bash -c 'echo $(</proc/1/comm)'"), "sleep")
+}
+
+func TestVMsByCeiling(t *testing.T) {
+	t.Parallel()
+	r, ctx := serveVMs(t), t.Context()
+	before := r.create(t, client.CreateOptions{})
+	r.cli(t, "tenant", "set", "default", "--ceiling", testenv.Path("e2e", "testdata", "only-vms.yaml")).ok(t)
+	refused(t, second(r.api.Create(ctx, client.CreateOptions{Contract: "isolation: gvisor"})), client.Denied, "isolation is gvisor", "is vm")
+	// One from before is never taken for a VM.
+	check(t, before.Pause(ctx))
+	refused(t, before.Resume(ctx, client.ResumeOptions{}), client.Denied, "isolation")
+	equal(t, endOf(t, before).Isolation.Value.Kind, "gvisor")
+
+	// Builds and templates' memory are held to it too.
+	r.build(t, "made", "FROM base\nUSER root\nRUN uname -r > /kernel && ln /kernel /same && chown user /same && chmod 4750 /same && rm -r /etc/apt /etc/issue && mkdir /etc/apt",
+		"--start", "echo $$ > /dev/shm/started; sleep 1000", "--ready", "test -s /dev/shm/started").ok(t)
+	contains(t, r.runIn(t, "made", "cat /kernel; stat -c '%U %a %h' /same; ls /etc/apt /etc/issue 2>&1 | xargs; test -s /dev/shm/started"), "cloud", "user 4750 2", "No such file or directory /etc/apt:")
+}
+
+func TestVMTemplatesAreBootedOnce(t *testing.T) {
+	t.Parallel()
+	r := serveVMs(t).withTools(t)
+	booted := func() int { return len(r.glob("node/booted/*/image")) }
+	var boxes []*client.Sandbox
+	for range 2 {
+		boxes = append(boxes, r.vm(t, "template: tools"))
+		equal(t, booted(), 1)
+	}
+	equal(t, must(os.Stat(r.glob("node/booted/*/memory")[0]))(t).Sys().(*syscall.Stat_t).Nlink, 3)
+	r.cli(t, "rm", boxes[0].ID, boxes[1].ID).ok(t)
+	r.cli(t, "gc").ok(t)
+	equal(t, booted(), 1)
+	r.cli(t, "template", "rm", "tools").ok(t)
+	r.cli(t, "gc").ok(t)
+	equal(t, booted(), 0)
+}
+
+// TestVMUnderKVM is the only one here that could show a hardware boundary.
+func TestVMUnderKVM(t *testing.T) {
+	r := vmRig(t)
+	r.Settings = nil
+	check(t, r.start("--pool-size=0"))
+	sb, err := r.api.Create(t.Context(), client.CreateOptions{Contract: "isolation: vm"})
+	if err != nil {
+		refused(t, err, client.Unsupported, "needs KVM", "--allow-emulation")
+		check(t, r.Holds(0))
+		t.Skip(err)
+	}
+	mark(t, sb, "kept")
+	check(t, sb.Pause(t.Context()))
+	equal(t, marks(t, sb), "files=kept memory=kept")
+	var now int64
+	must(fmt.Sscan(sh(t, sb, "date +%s"), &now))(t)
+	equal(t, time.Since(time.Unix(now, 0)).Abs() < 30*time.Second, true)
+	end := endOf(t, sb).Isolation
+	equal(t, end.Value.Kind+end.Why, "vm")
+}
