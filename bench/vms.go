@@ -36,7 +36,7 @@ func (b *bench) vmForks() error {
 	if err != nil {
 		return err
 	}
-	var forks []*subject
+	var forks, lives []*subject
 	for _, fraction := range []float64{0.25, 1} {
 		mib := int(fraction * *gib * 1024)
 		sb, err := b.hold(s, mib, "isolation: vm")
@@ -63,8 +63,10 @@ func (b *bench) vmForks() error {
 			return err
 		}
 		b.report.addRatio(job, fork, bare, new(1.5))
-		if forks = append(forks, fork); fraction == 1 {
-			b.report.add(job+": fork / that at a quarter of that", fork.percentile(0.5)/forks[0].percentile(0.5), "x", new(1.5))
+		if forks, lives = append(forks, fork), append(lives, live); fraction == 1 {
+			for _, pair := range [][]*subject{forks, lives} {
+				b.report.add(fmt.Sprintf("%s: %s / the same at a quarter of that", job, pair[1].name), pair[1].percentile(0.5)/pair[0].percentile(0.5), "x", new(1.5))
+			}
 			return b.tenForks(job, s, saved, fromSnapshot)
 		}
 	}

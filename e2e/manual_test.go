@@ -75,6 +75,7 @@ var pages = map[string]page{
 		"forkpen login https": "key=$(forkpen key create remote); with https://boxes.example.com \"$(address)\" <<< $key",
 		"docker ":             "elsewhere it needs Docker", "limactl ": "elsewhere it needs a Mac",
 	}},
+	"docs/isolation.md":   {steps: map[string]string{"": "elsewhere it needs QEMU and a kernel, which the tests of VMs have"}},
 	"docs/gpu.md":         {steps: map[string]string{"": "elsewhere it needs a GPU, and TestGPUComputes uses one if it is there"}},
 	"docs/interpreter.md": {stage: "sales", steps: map[string]string{"forkpen code -s lab": "run | grep -x 42"}},
 	"docs/jobs.md": {stage: "repository; tasks; sales; echo requests > requirements.txt; echo 'import requests' > check.py; echo one > cases.txt", steps: map[string]string{

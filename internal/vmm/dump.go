@@ -1,14 +1,17 @@
 package vmm
 
 import (
-	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"runtime"
+	"sort"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -28,58 +31,81 @@ type Dump struct {
 // window is how much is copied at a time.
 const window = 1 << 20
 
+// A copier has all open that a Dump needs.
+type copier struct {
+	pid                int
+	base, pagemap, out *os.File
+	extents            []hostfs.Extent // of base
+	// start is where QEMU has the memory.
+	start, size int64
+}
+
 func (d *Dump) do() error {
+	c, err := d.open()
+	if err != nil {
+		return err
+	}
+	// Writes to one file take turns, so more would only wait.
+	failures := make([]error, min(runtime.NumCPU(), 3))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for i := range failures {
+		workers.Go(func() {
+			buf := make([]byte, window)
+			for at := next.Add(window) - window; at < c.size && failures[i] == nil; at = next.Add(window) - window {
+				failures[i] = c.copy(buf[:min(window, c.size-at)], at)
+			}
+		})
+	}
+	workers.Wait()
+	return cmp.Or(cmp.Or(failures...), c.out.Truncate(c.size), c.out.Close())
+}
+
+func (d *Dump) open() (c copier, _ error) {
 	text, err := os.ReadFile(d.PIDFile)
-	if err != nil {
-		return err
+	if c.pid, _ = strconv.Atoi(string(text)); err == nil {
+		c.pagemap, err = os.Open(fmt.Sprintf("/proc/%d/pagemap", c.pid))
 	}
-	pid, _ := strconv.Atoi(string(text))
-	base, baseErr := os.Open(d.Memory)
-	pagemap, err := os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
-	if err = errors.Join(err, baseErr); err != nil {
-		return err
+	if err == nil {
+		c.base, err = os.Open(d.Memory)
 	}
-	extents, size, err := hostfs.Extents(base)
-	if err != nil {
-		return err
+	if err == nil {
+		c.extents, c.size, err = hostfs.Extents(c.base)
 	}
-	start, err := findMapping(pid, base)
-	if err != nil {
-		return err
+	if err == nil {
+		c.start, err = findMapping(c.pid, c.base)
 	}
-	out, err := os.OpenFile(d.To, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
+	if err == nil {
+		c.out, err = os.OpenFile(d.To, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
+	return c, err
+}
+
+func (c *copier) copy(buf []byte, at int64) error {
 	page := int64(os.Getpagesize())
-	entries := bufio.NewReaderSize(io.NewSectionReader(pagemap, start/page*8, size/page*8), 1<<20)
-	buf, flags := make([]byte, window), make([]byte, window/page*8)
-	for at := int64(0); at < size && err == nil; at += window {
-		buf = buf[:min(window, size-at)]
-		if _, err := io.ReadFull(entries, flags[:int64(len(buf))/page*8]); err != nil {
+	flags := make([]byte, int64(len(buf))/page*8)
+	if _, err := c.pagemap.ReadAt(flags, (c.start+at)/page*8); err != nil {
+		return fmt.Errorf("read QEMU's page map: %w", err)
+	}
+	local, remote, changed := changedPages(buf, flags, c.start+at)
+	i := sort.Search(len(c.extents), func(i int) bool { return c.extents[i].Start+c.extents[i].Size > at })
+	switch inBase := i < len(c.extents) && c.extents[i].Start < at+window; {
+	case changed == len(buf):
+	case inBase:
+		if _, err := c.base.ReadAt(buf, at); err != nil {
 			return err
 		}
-		for len(extents) > 0 && extents[0].Start+extents[0].Size <= at {
-			extents = extents[1:]
-		}
-		local, remote, changed := changedPages(buf, flags, start+at)
-		if inBase := len(extents) > 0 && extents[0].Start < at+window; inBase && changed < len(buf) {
-			_, err = base.ReadAt(buf, at)
-		} else if changed == 0 {
-			continue
-		} else if changed < len(buf) {
-			clear(buf)
-		}
-		if changed > 0 && err == nil {
-			if n, readErr := unix.ProcessVMReadv(pid, local, remote, 0); n != changed {
-				return errors.Join(errors.New("QEMU's memory cannot be read"), readErr)
-			}
-		}
-		if err == nil {
-			err = hostfs.WriteData(out, buf, at)
+	case changed == 0:
+		return nil
+	default:
+		clear(buf)
+	}
+	if changed > 0 {
+		if n, err := unix.ProcessVMReadv(c.pid, local, remote, 0); n != changed {
+			return errors.Join(errors.New("QEMU's memory cannot be read"), err)
 		}
 	}
-	return errors.Join(err, out.Truncate(size), out.Close())
+	return hostfs.WriteData(c.out, buf, at)
 }
 
 // changedPages returns the runs of pages that are the process's own copies, as parts of buf and of its memory, and their size.

@@ -160,7 +160,7 @@ func (d *Driver) start(ctx context.Context, h host, id string, spec driver.Spec,
 }
 
 func (d *Driver) job(j vmm.Job) keeper.Program {
-	return keeper.Program{Path: d.Steward(), Args: j.Args(), Env: []string{"GOMAXPROCS=1"}}
+	return keeper.Program{Path: d.Steward(), Args: j.Args()}
 }
 
 // openLink returns QEMU's end.
