@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -70,6 +72,14 @@ func TestVMState(t *testing.T) {
 		check(t, r.startOnline("--pool-size=0"))
 		equal(t, marks(t, sb), "files=fourth memory=fourth")
 		equal(t, r.Loops(), 0)
+
+		check(t, sb.Pause(ctx))
+		check(t, sb.Resume(ctx, client.ResumeOptions{FilesOnly: true}))
+		equal(t, marks(t, sb), "files=fourth memory=")
+		if o.Contract == workspace { // its memory went before the boot, which writes to its disk
+			events := eventsOf(t, sb, "sandbox.stopped", "sandbox.paused", "sandbox.resuming")
+			equal(t, events[len(events)-2].Type, "sandbox.stopped")
+		}
 
 		refused(t, second(r.api.Create(ctx, client.CreateOptions{Snapshot: snap.ID, FilesOnly: true, Contract: "isolation: gvisor"})), client.Conflict, "isolation: vm")
 		sh(t, sb, "rm mark; "+oneResult)
@@ -217,6 +227,42 @@ func TestVMTemplatesAreBootedOnce(t *testing.T) {
 	r.cli(t, "template", "rm", "tools").ok(t)
 	r.cli(t, "gc").ok(t)
 	equal(t, booted(), 0)
+}
+
+func TestVMBuildsStayInVMs(t *testing.T) {
+	t.Parallel()
+	r := serveVMs(t)
+	r.build(t, "made", "FROM base\nRUN uname -r > /tmp/built", "--isolation", "vm", "--start", "uname -r > /dev/shm/started; sleep 1000", "--ready", "test -s /dev/shm/started").ok(t)
+	contains(t, r.runIn(t, "made", "cat /tmp/built"), "cloud")
+	r.cli(t, "map", "--isolation", "vm", "--out", t.TempDir(), "one", "--", "sh", "-c", "uname -r | grep cloud").ok(t)
+	// That run had its own start command: the build's, with its secrets, never runs under gVisor.
+	for sb, err := range r.api.List(t.Context(), client.ListOptions{IncludeEnded: true}) {
+		if check(t, err); sb.Labels["forkpen.build"] != "" {
+			equal(t, receiptOf(t, sb).Isolation.Value.Kind, receipt.EmulatedVM)
+		}
+	}
+}
+
+func TestVMOfAnOrdinaryUser(t *testing.T) {
+	vmRig(t)
+	t.Parallel()
+	r := asNobody(t)
+	kernel := filepath.Join(r.Dir, "kernel")
+	check(t, errors.Join(os.Remove(kernel), os.CopyFS(kernel, os.DirFS(testenv.Kernel()))))
+	finish(t, exec.Command("chown", "-R", fmt.Sprint(nobody, ":", nobody), kernel)).ok(t)
+	ranges := writeFile(t, filepath.Join(filepath.Dir(r.Dir), "ranges"), "nobody:900000:65536\n")
+	plain := r.Wrap
+	for user, wrap := range map[string][]string{"65534": nil, "9655": {"unshare", "--mount", "sh", "-ec", `mount --bind "$0" /etc/subuid; mount --bind "$0" /etc/subgid; exec "$@"`, ranges}} {
+		r.Wrap = append(wrap, plain...)
+		check(t, r.start("--no-limits", "--pool-size=0"))
+		r.Wrap = plain
+		sb := r.vm(t, workspace)
+		contains(t, readFile(t, fmt.Sprint("/proc/", r.VMMs()[0]), "status"), "Uid:\t"+user, "CapEff:\t0000000000000000")
+		mark(t, sb, "a")
+		check(t, sb.Pause(t.Context()))
+		equal(t, marks(t, sb), "files=a memory=a")
+		check(t, errors.Join(sb.Delete(t.Context()), r.stores(0, 0), r.Shutdown()))
+	}
 }
 
 // TestVMUnderKVM is the only one here that could show a hardware boundary.

@@ -54,6 +54,8 @@ type Hypervisor interface {
 	ReadDisk(ctx context.Context, dir string, read func(io.Reader) error) error
 	// Tidy removes what was kept for later guests, and is no longer of use.
 	Tidy() error
+	// Close breaks off any test of the machine. Guests go on.
+	Close()
 }
 
 // ErrUntested says that a Hypervisor does not know yet what the machine can do.

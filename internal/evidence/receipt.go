@@ -172,7 +172,9 @@ func executionsOf(sb store.Sandbox, t store.Traffic) receipt.Fact[receipt.Execut
 
 func isolationOf(sb store.Sandbox) receipt.Fact[receipt.Isolation] {
 	fact := receipt.Observed(receipt.Isolation{Kind: sb.Contract.Isolation, Runtime: sb.History.Runtime})
-	if sb.History.Emulated {
+	if sb.Contract.IsVM() && sb.History.Runtime == "" {
+		return receipt.Unknown[receipt.Isolation]("its start was broken off, so it is not known whether its VM was emulated")
+	} else if sb.History.Emulated {
 		fact.Value.Kind, fact.Why = receipt.EmulatedVM, "its VM was emulated, which is no security boundary"
 	}
 	return fact

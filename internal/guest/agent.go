@@ -204,7 +204,7 @@ func (a *agent) dispatch(c call, req *pb.Request) error {
 	case *pb.Request_Reclaim:
 		return c.Send(a.commands.reclaim())
 	case *pb.Request_Measure:
-		return measure(c)
+		return measure(c, &a.commands.freezer)
 	case *pb.Request_Survey:
 		return survey(c)
 	case *pb.Request_Environment:

@@ -81,6 +81,7 @@ func limit(o Options) (c cgroups, err error) {
 	all := commandsCgroup
 	if err = os.Mkdir(commandsCgroup, 0o755); err == nil && o.MachineDisk != 0 {
 		all, err = cgroupRoot, os.WriteFile(cgroupRoot+"/memory.max", fmt.Append(nil, o.Memory), 0)
+		_ = syscall.Mount("", "/dev/shm", "", syscall.MS_REMOUNT|syscall.MS_NOSUID|syscall.MS_NODEV, fmt.Sprint("size=", o.Memory/2)) // or else it has half of the machine's
 	}
 	if err == nil {
 		err = os.WriteFile(all+"/pids.max", []byte(strconv.Itoa(o.Processes)), 0)
@@ -95,13 +96,14 @@ func limit(o Options) (c cgroups, err error) {
 	return c, err
 }
 
-func measure(c call) error {
+func measure(c call, all *freezer) error {
 	var fs syscall.Statfs_t
 	if err := syscall.Statfs("/", &fs); err != nil {
 		return err
 	}
 	var micros int64
-	stat, _ := readSmall(commandsCgroup + "/cpu.stat")
-	_, _ = fmt.Sscanf(stat, "usage_usec %d", &micros)
+	stat := make([]byte, 256)
+	_ = all.use("cpu.stat", syscall.O_RDONLY, syscall.Read, stat)
+	_, _ = fmt.Sscanf(string(stat), "usage_usec %d", &micros)
 	return c.Send(&pb.Measures{CpuNanos: micros * 1000, DiskUsed: int64(fs.Blocks-fs.Bfree) * fs.Bsize, DiskTotal: int64(fs.Blocks) * fs.Bsize})
 }

@@ -229,7 +229,7 @@ func (j *job) build(ctx context.Context, in build.DockerfileInput, tag string, t
 	recipe, err := build.Dockerfile(in)
 	n, _ := j.networkOf("public", nil, false)
 	if err == nil {
-		b, err = j.Builds.Begin(ctx, j.owner(), build.Target{Name: buildsName, Tags: []string{tag}}, build.Job{Recipe: recipe, Contract: contract.Contract{Network: n.Network}})
+		b, err = j.Builds.Begin(ctx, j.owner(), build.Target{Name: buildsName, Tags: []string{tag}}, build.Job{Recipe: recipe, Contract: contract.Contract{Isolation: j.contract.Isolation, Network: n.Network}})
 	}
 	if err != nil {
 		return b, blameBuild(err, "")

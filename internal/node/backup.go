@@ -66,7 +66,9 @@ func (n *Local) PackDisk(ctx context.Context, id, archive string) (size int64, s
 		if slices.Contains(disksOf(s.claim, true), id) {
 			thaw, frozen := n.holdStill(ctx, s)
 			defer thaw()
-			still = still && frozen
+			if still = still && frozen; !frozen && isVM(s.claim.Shape) {
+				return 0, false, fault.Conflict.Errorf("its VM would not hold still, and a copy of a file system that changes is of no use")
+			}
 		}
 	}
 	// A call on a volume's files that was already under way may take one from under us.

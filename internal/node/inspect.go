@@ -19,7 +19,7 @@ func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(i
 		}
 	}
 	if req.Disk != "" && isVM(req.Shape) {
-		return n.readVMDisk(ctx, req.Disk, read)
+		return n.readVMDisk(ctx, req.Disk, req.Shape, read)
 	} else if req.Disk != "" {
 		return n.disks.Export(ctx, req.Disk, read)
 	}
@@ -28,7 +28,13 @@ func (n *Local) Inspect(ctx context.Context, req *pb.InspectRequest, read func(i
 		defer s.saving.Unlock()
 		if s.guest.ctx.Err() == nil {
 			s.use.shut(false)
-			return s.guest.inspect(ctx, read)
+			if !s.guest.inspected.Load() {
+				s.unflushed = !s.guest.settle(ctx)
+			}
+			if err := s.guest.inspect(ctx, read); err != nil || !s.unflushed {
+				return err
+			}
+			return errUnflushed
 		}
 	}
 	if req.Capture == "" {
@@ -53,7 +59,6 @@ func (g *guest) inspect(ctx context.Context, read func(io.Reader) error) error {
 	halt, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	g.inspected.Store(true)
-	g.flush(halt)
 	err := g.halt(halt)
 	if err == nil {
 		err = g.export(ctx, read)
@@ -65,7 +70,7 @@ func (g *guest) inspect(ctx context.Context, read func(io.Reader) error) error {
 }
 
 func (g *guest) export(ctx context.Context, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, g.timeToSave())
+	ctx, cancel := context.WithTimeout(ctx, timeToSave(g.shape))
 	defer cancel()
 	defer context.AfterFunc(g.ctx, cancel)()
 	return g.driver.Export(ctx, read)

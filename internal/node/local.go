@@ -235,6 +235,9 @@ func (n *Local) Close() {
 	n.cancel()
 	n.wg.Wait()
 	n.disks.Close()
+	if n.VMs != nil {
+		n.VMs.Close()
+	}
 }
 
 // find returns a sandbox once its Start has succeeded.
@@ -279,7 +282,7 @@ func (n *Local) Destroy(ctx context.Context, ref *pb.Ref) error {
 		return err
 	}
 	if s.claim.Disk != "" {
-		s.guest.flush(ctx)
+		s.guest.settle(ctx)
 	}
 	s.guest.cancel(nil) // which breaks off a Save
 	s.saving.Lock()

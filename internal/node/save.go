@@ -40,7 +40,7 @@ func (n *Local) Save(ctx context.Context, req *pb.SaveRequest) (*pb.SaveResponse
 	} else if findErr == nil && !s.use.shut(req.IfIdle) {
 		err = ErrInUse
 	} else if findErr == nil {
-		s.unflushed = !s.guest.flush(ctx)
+		s.unflushed = !s.guest.settle(ctx)
 	}
 	if err == nil && req.Sleep && findErr == nil {
 		err = n.putAway(ctx, s)
@@ -63,7 +63,7 @@ func (n *Local) Export(ctx context.Context, ref *pb.Ref, read func(io.Reader) er
 		return err
 	}
 	if !s.guest.flush(ctx) {
-		return fault.Conflict.Errorf("its kernel would not write its files to its disk")
+		return errUnflushed
 	}
 	return s.guest.export(ctx, read)
 }
@@ -97,8 +97,8 @@ func (n *Local) syncDisks(ctx context.Context, s *sandbox, all bool) (err error)
 // slowestSave is in bytes a second. A guest's limits are lifted while it is saved, so that must end.
 const slowestSave = 10 << 20
 
-func (g *guest) timeToSave() time.Duration {
-	return 2*time.Minute + time.Duration((g.shape.Memory+g.shape.Disk)/slowestSave)*time.Second
+func timeToSave(shape *pb.Shape) time.Duration {
+	return 2*time.Minute + time.Duration((shape.Memory+shape.Disk)/slowestSave)*time.Second
 }
 
 // saveOnce requires s.saving.
@@ -107,7 +107,7 @@ func (n *Local) saveOnce(ctx context.Context, s *sandbox, req *pb.SaveRequest) (
 		return m, s.failed.err
 	}
 	g := s.guest
-	ctx, cancel := context.WithTimeout(ctx, g.timeToSave())
+	ctx, cancel := context.WithTimeout(ctx, timeToSave(g.shape))
 	defer cancel()
 	defer context.AfterFunc(g.ctx, cancel)()
 	if req.Sleep && !s.use.shut(req.IfIdle) {

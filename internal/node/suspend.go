@@ -79,7 +79,7 @@ func (n *Local) doOrDestroy(s *sandbox, what string, do func(context.Context) er
 	if s.saving.TryLock() {
 		s.saving.Unlock()
 	} else { // the runtime does nothing else, and runs nothing, while it saves
-		limit = s.guest.timeToSave()
+		limit = timeToSave(s.guest.shape)
 	}
 	ctx, cancel := context.WithTimeout(s.guest.ctx, limit)
 	defer cancel()

@@ -51,18 +51,34 @@ func (n *Local) describeVMs(ctx context.Context, status *pb.Status) *pb.Status {
 	return status
 }
 
-// flush has a VM write out its cache, before the host reads its disk or takes that from it. It reports false if a guest that runs would not.
-func (g *guest) flush(ctx context.Context) bool {
+// flush has a VM write out its cache, before the host reads its disk. It reports false if a guest that runs would not.
+func (g *guest) flush(ctx context.Context) bool { return g.writeOut(ctx, g.agent.Flush) }
+
+// settle is flush for a guest that is not to go on. It is frozen first, so that it acknowledges no later write.
+func (g *guest) settle(ctx context.Context) bool {
+	return g.writeOut(ctx, func(ctx context.Context) error {
+		if g.agent.Freeze(ctx) == nil {
+			return nil
+		}
+		return g.agent.Flush(ctx)
+	})
+}
+
+func (g *guest) writeOut(ctx context.Context, ask func(context.Context) error) bool {
 	if !isVM(g.shape) || g.ctx.Err() != nil || g.halted.Load() {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeToFlush)
 	defer cancel()
 	defer context.AfterFunc(g.ctx, cancel)()
-	return g.agent.Flush(ctx) == nil
+	return ask(ctx) == nil
 }
 
-func (n *Local) readVMDisk(ctx context.Context, id string, read func(io.Reader) error) error {
+var errUnflushed = fault.Conflict.Errorf("its kernel would not write all its files to its disk")
+
+func (n *Local) readVMDisk(ctx context.Context, id string, shape *pb.Shape, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeToSave(shape))
+	defer cancel()
 	dir, release, err := n.disks.Use(ctx, id)
 	if err != nil {
 		return err

@@ -163,7 +163,7 @@ func (s *Service) inspect(ctx context.Context, sb store.Sandbox, req *nodev1.Ins
 	if sb.Node != "" {
 		return s.on(sb).Inspect(ctx, req, read)
 	}
-	return s.place(ctx, sb.Tenant, nil, &fleet.Want{Image: sb.Image}, func(at fleet.Spot) error { return s.fleet.Node(at.Node).Inspect(ctx, req, read) })
+	return s.place(ctx, sb.Tenant, nil, &fleet.Want{Isolation: sb.Contract.Isolation, Image: sb.Image}, func(at fleet.Spot) error { return s.fleet.Node(at.Node).Inspect(ctx, req, read) })
 }
 
 // followed reports whether the end of a command of an ending sandbox's may be about to be recorded, here or by another replica.

@@ -112,6 +112,13 @@ func stepRef(sb store.Sandbox) *nodev1.Ref { return &nodev1.Ref{Sandbox: sb.ID, 
 // resume gives a sandbox at rest a new guest. Until that has worked, all that it has stays.
 func (s *Service) resume(ctx context.Context, sb store.Sandbox, actor string, o WakeOptions) (store.Sandbox, error) {
 	memory := sb.State == store.Paused && !o.FilesOnly && !o.NoMounts
+	// A VM writes to its disk as it boots, so the memory that fits that must be gone before.
+	if sb.State == store.Paused && !memory && o.snapshot == nil && sb.Disk != "" && sb.Contract.IsVM() {
+		var err error
+		if sb, err = s.dropMemory(ctx, sb, actor); err != nil {
+			return sb, err
+		}
+	}
 	event := store.Event{Type: "sandbox.resuming", Actor: actor, Fields: map[string]string{}}
 	was := sb
 	sb.Step = store.Step{Epoch: sb.Revision + 1, Was: sb.State, Moving: moving(sb), Archived: sb.Node == ""} // no epoch is ever used twice

@@ -111,7 +111,7 @@ func quoted(t headtail.Text) (text string) {
 // Warm runs a build's start command until it is ready, and keeps the memory for
 // sandboxes with these resources. It returns the build's contract as it may be stored.
 func (s *Service) Warm(ctx context.Context, b store.Build, r contract.Resources, output io.Writer) (contract.Contract, error) {
-	return s.warmOn(ctx, "", b, store.Fit{Resources: r}, output)
+	return s.warmOn(ctx, "", b, store.Fit{Isolation: b.Contract.Isolation, Resources: r}, output)
 }
 
 // warmOn is Warm on a node, or with "" on any.
@@ -180,7 +180,7 @@ func (s *Service) WarmUp(ctx context.Context, b store.Build) error {
 // an upgrade, on another node, or for other resources. With none, a sandbox starts cold.
 func (s *Service) warmFor(ctx context.Context, b store.Build, fit store.Fit, at fleet.Spot) (string, error) {
 	r := fit.Resources
-	if r.GPUs > 0 {
+	if r.GPUs > 0 || b.Contract.IsVM() && fit.Isolation != contract.IsolationVM { // its start command has the build's secrets
 		return "", nil
 	}
 	find := func() (string, error) {

@@ -120,11 +120,13 @@ func checkHome(h home.Home) (free int64, err error) {
 	return free, err
 }
 
+func emptyImage(s *site.Site) string { return filepath.Join(s.Dir, "empty") }
+
 // tryGuest boots an empty image, which is enough for the agent to answer.
 func tryGuest(ctx context.Context, s *site.Site, runtime string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	empty := filepath.Join(s.Dir, "empty")
+	empty := emptyImage(s)
 	if err := image.WriteEmpty(empty); err != nil {
 		return 0, err
 	}

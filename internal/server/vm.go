@@ -61,14 +61,16 @@ func InstallKernel(ctx context.Context, h home.Home, source, modules string) (k 
 func (c *Config) examineVMs(ctx context.Context, s *site.Site) Finding {
 	const check = "virtual machines"
 	_, noKernel := os.Stat(c.Home.Path(kernelName))
-	switch r, err := c.hypervisor(s).Examine(ctx); {
+	d := c.hypervisor(s)
+	defer d.Close()
+	switch r, err := d.Examine(ctx, emptyImage(s)); {
 	case errors.Is(err, qemu.ErrAbsent) && noKernel != nil && c.vms == (qemu.Config{}):
 		return Finding{check, true, "off: " + err.Error()}
 	case err != nil:
 		return Finding{check, false, err.Error()}
 	case r.NoKVM != nil:
-		return Finding{check, true, fmt.Sprintf("EMULATED, which is no security boundary, because %v.\nQEMU %s booted Linux %s in %d ms", r.NoKVM, r.QEMU, r.Kernel, r.Boot.Milliseconds())}
+		return Finding{check, true, fmt.Sprintf("EMULATED, which is no security boundary, because %v.\nQEMU %s booted Linux %s, saved it and restored it in %d ms", r.NoKVM, r.QEMU, r.Kernel, r.Took.Milliseconds())}
 	default:
-		return Finding{check, true, fmt.Sprintf("under KVM, which is experimental; QEMU %s booted Linux %s in %d ms", r.QEMU, r.Kernel, r.Boot.Milliseconds())}
+		return Finding{check, true, fmt.Sprintf("under KVM, which is experimental; QEMU %s booted Linux %s, saved it and restored it in %d ms", r.QEMU, r.Kernel, r.Took.Milliseconds())}
 	}
 }

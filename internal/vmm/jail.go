@@ -59,7 +59,8 @@ func show(source, target string, flags uintptr) error {
 	}
 	if err == nil {
 		if err = unix.Mount(source, target, "", unix.MS_BIND, ""); err == unix.EINVAL {
-			err = unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")
+			err = errors.Join(unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""),
+				unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID}))
 		}
 	}
 	if err == nil { // in a user namespace, no flag may be dropped

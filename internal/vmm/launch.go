@@ -3,12 +3,12 @@ package vmm
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"strings"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,6 +23,8 @@ type Launch struct {
 	// Sockets are made, and listened on.
 	Sockets []string
 	Files   []File
+	// Incoming, if set, is a file that it reads through a pipe, whose descriptor is the last. QEMU 11 takes no other kind.
+	Incoming string
 	// Dirs are the host's that it sees, to read only. Shown are other files, by the path at which it sees them.
 	Dirs  []string
 	Shown map[string]string
@@ -43,6 +45,18 @@ func (l *Launch) do() error {
 	if err != nil {
 		return err
 	}
+	feed := func() {}
+	if l.Incoming != "" {
+		state, stateErr := os.Open(l.Incoming)
+		r, w, err := os.Pipe()
+		if err = errors.Join(err, stateErr); err != nil {
+			return err
+		}
+		fds, feed = append(fds, r.Fd()), func() {
+			_ = r.Close()
+			_, _ = io.Copy(struct{ io.Writer }{w}, struct{ io.Reader }{state}) // or else QEMU says what it lacks
+		}
+	}
 	pidFile, err := os.Create(l.PIDFile)
 	if err != nil {
 		return err
@@ -51,7 +65,7 @@ func (l *Launch) do() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(l.enterJail(who), giveUpRights(), swapOpen()); err != nil {
+	if err := errors.Join(l.enterJail(who), giveUpRights(), restrictCalls()); err != nil {
 		return fmt.Errorf("confine QEMU: %w", err)
 	}
 	pid, err := syscall.ForkExec(l.Args[0], l.Args, &syscall.ProcAttr{Dir: "/", Files: fds, Sys: &syscall.SysProcAttr{
@@ -64,6 +78,7 @@ func (l *Launch) do() error {
 	if _, err = fmt.Fprint(pidFile, pid); err != nil {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
+	feed()
 	return err
 }
 
@@ -151,28 +166,4 @@ func giveUpRights() error {
 	err := unix.Capget(&header, &sets[0])
 	sets[0].Inheritable, sets[1].Inheritable = 0, 0
 	return errors.Join(err, unix.Capset(&header, &sets[0]), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}))
-}
-
-// swapOpen has an openat whose only flag is O_RDWR do nothing, and return MemoryFD.
-//
-// QEMU opens nothing that way but its guest's memory. Before 8.2 it insists on writing
-// rights even for a private mapping, and with those one VMM could change what all forks start from.
-func swapOpen() error {
-	const number, flags = 0, 32 // in struct seccomp_data
-	load := func(at uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at}
-	}
-	unless := func(value uint32, skip uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: skip}
-	}
-	filter := []unix.SockFilter{
-		load(number), unless(unix.SYS_OPENAT, 3), load(flags), unless(unix.O_RDWR, 1),
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | MemoryFD},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-	}
-	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
-		return errno
-	}
-	return nil
 }

@@ -96,7 +96,9 @@ func (p *Plan) build(ctx context.Context, r Recipe, text string) (client.Templat
 }
 
 func (p *Plan) buildFile(ctx context.Context, r Recipe, dir, file string) (client.Template, error) {
-	r.Force = p.Rebuild
+	if r.Force = p.Rebuild; r.Contract == "" && p.Asked.Isolation != "" {
+		r.Contract = string(contract.Contract{Isolation: p.Asked.Isolation}.JSON())
+	}
 	return p.front.Build(ctx, r, dir, file)
 }
 
@@ -169,7 +171,7 @@ func (p *Plan) tools(ctx context.Context, profile agent.Profile, project agent.P
 
 // setUp returns a template that also has the project's dependencies. If they cannot be had, that may be the very work to do, so it goes on without.
 func (p *Plan) setUp(ctx context.Context, tools client.Template, profile agent.Profile, project agent.Project, script, commit string) (client.Template, error) {
-	asked := contract.Contract{Resources: p.Asked.Resources, Network: p.Asked.Network, Git: p.Asked.Git, Secrets: p.Asked.Secrets}
+	asked := contract.Contract{Isolation: p.Asked.Isolation, Resources: p.Asked.Resources, Network: p.Asked.Network, Git: p.Asked.Git, Secrets: p.Asked.Secrets}
 	terms, err := p.terms(ctx, contract.Contract{}, asked, true)
 	if err != nil || script == "" {
 		return tools, err

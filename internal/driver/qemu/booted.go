@@ -42,8 +42,7 @@ func (d *Driver) fromBooted(ctx context.Context, h host, id string, spec driver.
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %d %d %d %d %q %q %q", spec.Image, image.Size(), image.ModTime().UnixNano(), spec.Disk, h.changed, r.describe(), r.Hardware, agentArgs(spec)))
 	dir := filepath.Join(d.Dir, bootedName, fmt.Sprintf("%s-%.16x", hostRun(), key))
-	d.tidying.RLock()
-	defer d.tidying.RUnlock()
+	defer d.use(dir)()
 	if os.Chtimes(dir, time.Time{}, time.Now()) != nil {
 		if err := d.booting.Do(ctx, dir, func(ctx context.Context) error { return d.bootTemplate(ctx, h, spec, r, dir) }); err != nil {
 			return nil, err
@@ -79,15 +78,39 @@ func (d *Driver) bootTemplate(ctx context.Context, h host, spec driver.Spec, r r
 	} else if _, err := g.Save(ctx, draft, true); err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o700), os.Rename(draft, dir))
+	err = errors.Join(os.MkdirAll(filepath.Dir(dir), 0o700), os.Rename(draft, dir))
+	_ = d.Tidy() // or else the next does
+	return err
+}
+
+// use keeps Tidy from a directory until release is called.
+func (d *Driver) use(dir string) (release func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.using[dir]++
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.using[dir]--; d.using[dir] == 0 {
+			delete(d.using, dir)
+		}
+	}
+}
+
+func (d *Driver) removeUnused(dir string) error {
+	d.mu.Lock()
+	unused := d.using[dir] == 0
+	if unused {
+		dir = d.discard(dir)
+	}
+	if d.mu.Unlock(); !unused {
+		return nil
+	}
+	return os.RemoveAll(dir)
 }
 
 // Tidy implements driver.Hypervisor.
 func (d *Driver) Tidy() (err error) {
-	if !d.tidying.TryLock() {
-		return nil
-	}
-	defer d.tidying.Unlock()
 	entries, _ := os.ReadDir(filepath.Join(d.Dir, bootedName))
 	var all []os.FileInfo
 	for _, entry := range entries {
@@ -102,7 +125,7 @@ func (d *Driver) Tidy() (err error) {
 		if _, gone := os.Stat(filepath.Join(dir, imageName)); gone == nil && kept < keepBooted && strings.HasPrefix(info.Name(), hostRun()) && time.Since(info.ModTime()) < keepBootedFor {
 			kept++
 		} else {
-			err = errors.Join(err, os.RemoveAll(d.discard(dir)))
+			err = errors.Join(err, d.removeUnused(dir))
 		}
 	}
 	return err

@@ -13,8 +13,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/driver/site"
@@ -42,18 +45,37 @@ type Driver struct {
 	*site.Site
 	config Config
 
-	mu   sync.Mutex
-	last *trial // the newest, which may be under way
+	// life ends at Close, and with it any trial.
+	life   context.Context
+	end    context.CancelFunc
+	trying sync.WaitGroup
 
 	booting flight.Group
-	// tidying is locked to remove booted templates, and read-locked to open one.
-	tidying sync.RWMutex
+	readers *semaphore.Weighted
+
+	mu sync.Mutex
+	// last is the newest trial, which may be under way, and before is the one that it repeats.
+	last, before *trial
+	// using counts the users of each directory below bootedName.
+	using map[string]int
 }
 
 var _ driver.Hypervisor = (*Driver)(nil)
 
 // New needs nothing of the machine yet.
-func New(s *site.Site, config Config) *Driver { return &Driver{Site: s, config: config} }
+func New(s *site.Site, config Config) *Driver {
+	d := &Driver{Site: s, config: config, using: map[string]int{}, readers: semaphore.NewWeighted(2 * int64(runtime.NumCPU()))}
+	d.life, d.end = context.WithCancel(context.Background())
+	return d
+}
+
+// Close implements driver.Hypervisor.
+func (d *Driver) Close() {
+	d.mu.Lock()
+	d.end()
+	d.mu.Unlock()
+	d.trying.Wait()
+}
 
 // The files of a guest's directory, and of what is saved of it.
 const (
@@ -107,13 +129,13 @@ func (d *Driver) restore(ctx context.Context, h host, id string, spec driver.Spe
 	if err == nil {
 		err = errors.Join(d.CheckRuntimes(r.Recipe), h.runs(r, d.config.AllowEmulation))
 	}
-	if err != nil {
+	if r.QEMU = h.version; err != nil {
 		return nil, err
 	}
 	return d.start(ctx, h, id, spec, r, func(g *guest) (*vmm.Launch, error) {
 		launch := g.launch(h)
 		launch.Args = append(launch.Args, "-incoming", fmt.Sprint("fd:", firstFileFD+len(launch.Files)))
-		launch.Files = append(launch.Files, vmm.File{Path: filepath.Join(dir, devicesName)})
+		launch.Incoming = filepath.Join(dir, devicesName)
 		if info, err := os.Stat(filepath.Join(dir, memoryName)); err != nil || info.Size() != r.RAM {
 			return nil, errors.New("its memory is missing or cut short")
 		} else if err := os.Link(filepath.Join(dir, memoryName), g.Path(memoryName)); err != nil || spec.DurableDisk != "" {

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,19 +45,22 @@ type host struct {
 
 // A trial finds that out, once for each equipment. Its last three fields are set when done is closed.
 type trial struct {
-	of   equipment
+	of equipment
+	// rest is how long a failure stands.
+	rest time.Duration
 	done chan struct{}
 	host host
 	err  error
-	// again is when a failure, which may have been a passing one, no longer stands.
+	// again is when a failure, which may have been a passing one, is tried again.
 	again time.Time
 }
 
 const (
 	programName = "qemu-system-x86_64"
 	// probeTime is many times what a kernel takes under KVM, also where that is nested.
-	probeTime    = 15 * time.Second
-	retryFailure = time.Minute
+	probeTime = 15 * time.Second
+	// Each failure stands four times as long as the last.
+	firstRest, longestRest = time.Minute, 4 * time.Hour
 )
 
 func findProgram(name string) (string, error) {
@@ -99,19 +103,12 @@ func (d *Driver) host(ctx context.Context, wait bool) (host, error) {
 	if err != nil {
 		return host{}, err
 	}
-	d.mu.Lock()
-	t := d.last
-	if t == nil || t.of != e || t.over() && t.err != nil && wait && time.Now().After(t.again) {
-		t = &trial{of: e, done: make(chan struct{})}
-		d.last = t
-		go func() { // it ends within probeTime
-			defer close(t.done)
-			t.host, t.err = d.try(context.WithoutCancel(ctx), e)
-			t.again = time.Now().Add(retryFailure)
-		}()
-	}
-	d.mu.Unlock()
-	if !wait && !t.over() {
+	t, before := d.trialOf(e)
+	switch {
+	case t.over():
+	case before != nil && (before.err == nil || !wait):
+		return before.host, before.err
+	case !wait:
 		return host{}, driver.ErrUntested
 	}
 	select {
@@ -120,6 +117,31 @@ func (d *Driver) host(ctx context.Context, wait bool) (host, error) {
 	case <-ctx.Done():
 		return host{}, ctx.Err()
 	}
+}
+
+// trialOf starts one if it is time to. It also returns the one that this repeats, if any.
+func (d *Driver) trialOf(e equipment) (t, before *trial) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch t = d.last; {
+	case t == nil || t.of != e:
+		t, d.before = &trial{of: e, rest: firstRest}, nil
+	case t.over() && (t.err != nil || t.host.noKVM != nil && !d.config.NoKVM) && time.Now().After(t.again):
+		t, d.before = &trial{of: e, rest: min(4*t.rest, longestRest)}, t
+	default:
+		return t, d.before
+	}
+	if t.done, d.last = make(chan struct{}), t; d.life.Err() != nil {
+		t.err = d.life.Err()
+		close(t.done)
+		return t, nil
+	}
+	d.trying.Go(func() {
+		defer close(t.done)
+		t.host, t.err = d.try(d.life, e)
+		t.again = time.Now().Add(t.rest)
+	})
+	return t, d.before
 }
 
 func (t *trial) over() bool {
@@ -145,7 +167,7 @@ func (d *Driver) try(ctx context.Context, e equipment) (h host, err error) {
 		h.noKVM = errors.New("the server has --no-kvm")
 	} else if _, err = os.Stat("/dev/kvm"); err != nil {
 		h.noKVM = errors.New("this machine has no /dev/kvm")
-	} else if _, err := d.probe(ctx, h); errors.Is(err, context.DeadlineExceeded) {
+	} else if err := d.probe(ctx, h); errors.Is(err, context.DeadlineExceeded) {
 		h.noKVM = fmt.Errorf("a kernel did not boot under KVM within %s", probeTime)
 	} else if err != nil {
 		h.noKVM = fmt.Errorf("a kernel did not boot under KVM: %w", err)
@@ -177,9 +199,8 @@ func (d *Driver) installKernel(k vmkernel.Label) error {
 		return nil
 	}
 	draft := filepath.Join(d.Dir, bootedName, "kernel-"+ident.New())
+	defer d.use(draft)()
 	defer os.RemoveAll(draft)
-	d.tidying.RLock()
-	defer d.tidying.RUnlock()
 	err := os.MkdirAll(draft, 0o700)
 	for _, name := range []string{vmkernel.KernelName, vmkernel.FirstName, vmkernel.ModulesName, vmkernel.LabelName} {
 		from, to := filepath.Join(d.config.Kernel, name), filepath.Join(draft, name)
@@ -195,18 +216,21 @@ func (d *Driver) installKernel(k vmkernel.Label) error {
 	return errors.Join(os.Rename(draft, dir), hostfs.Sync(filepath.Dir(dir)))
 }
 
-// probe boots an empty image, which is enough for the agent to answer.
-func (d *Driver) probe(ctx context.Context, h host) (took time.Duration, _ error) {
-	start, id := time.Now(), "probe-"+ident.New()
-	spec := driver.Spec{Image: filepath.Join(d.Bundle(id), "empty"), CPUMillis: 1000, Memory: 64 << 20, Disk: 16 << 20, Processes: 16}
+// emptySpec is enough for the agent to answer, once an empty image is at path.
+func emptySpec(path string) driver.Spec {
+	return driver.Spec{Image: path, CPUMillis: 1000, Memory: 64 << 20, Disk: 16 << 20, Processes: 16}
+}
+
+func (d *Driver) probe(ctx context.Context, h host) error {
+	id := "probe-" + ident.New()
+	spec := emptySpec(filepath.Join(d.Bundle(id), "empty"))
 	g, err := d.boot(ctx, h, id, spec, d.recipeFor(h, spec), agentArgs(spec), func(g *guest) error {
 		return errors.Join(image.WriteEmpty(spec.Image), g.makeDisk(ctx, h.mkfs))
 	})
 	if err != nil {
-		return 0, err
+		return err
 	}
-	err = g.greet(ctx)
-	return time.Since(start), errors.Join(err, d.Clear(ctx, g.Guest))
+	return errors.Join(g.greet(ctx), d.Clear(ctx, g.Guest))
 }
 
 // A Report is what Examine found.
@@ -214,18 +238,24 @@ type Report struct {
 	QEMU, Kernel string
 	// NoKVM says why guests are emulated, if they are.
 	NoKVM error
-	Boot  time.Duration
+	Took  time.Duration
 }
 
-// Examine boots a guest as Start would.
-func (d *Driver) Examine(ctx context.Context) (r Report, _ error) {
+// Examine boots an empty image, saves it and restores it, as Start does.
+func (d *Driver) Examine(ctx context.Context, empty string) (Report, error) {
 	h, err := d.host(ctx, true)
+	if err != nil {
+		return Report{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 8*probeTime)
 	defer cancel()
-	if r = (Report{QEMU: h.version, Kernel: h.kernel.Release, NoKVM: h.noKVM}); err == nil {
-		r.Boot, err = d.probe(ctx, h)
+	start, spec := time.Now(), emptySpec(empty)
+	g, err := d.fromBooted(ctx, h, "probe-"+ident.New(), spec, d.recipeFor(h, spec))
+	if err != nil {
+		return Report{}, err
 	}
-	return r, err
+	err = g.greet(ctx)
+	return Report{h.version, h.kernel.Release, h.noKVM, time.Since(start)}, errors.Join(err, d.Clear(ctx, g.Guest))
 }
 
 // Ready implements driver.Hypervisor.
@@ -255,6 +285,13 @@ func (h host) runs(r recipe, allowEmulation bool) error {
 		return errors.New("it was saved under emulation, which this server does not allow")
 	} else if !r.Emulated && h.noKVM != nil {
 		return fmt.Errorf("it was saved under KVM, and %v", h.noKVM) //nolint:errorlint // its class is not ours
+	}
+	// QEMU would go on, until a program used what the CPU lacks.
+	here := hostCPU()
+	if i := slices.IndexFunc(r.CPU.Features, func(f string) bool { return !slices.Contains(here.Features, f) }); i >= 0 && !r.Emulated {
+		return fmt.Errorf("it was saved on a CPU that has %.40s, which this one lacks", r.CPU.Features[i])
+	} else if r.Emulated && max(r.CPU.CounterKHz-here.CounterKHz, here.CounterKHz-r.CPU.CounterKHz) > here.CounterKHz/100 {
+		return errors.New("it was emulated on a CPU of another speed, and its clock would be wrong")
 	}
 	return nil
 }

@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/driver/site"
@@ -24,6 +26,7 @@ type recipe struct {
 	CPUMillis, Memory, RAM int64
 	// Hardware is QEMU's arguments for all that the guest can see.
 	Hardware []string
+	CPU      cpu
 	// QEMU is the version that runs it now.
 	QEMU string
 }
@@ -60,17 +63,18 @@ const (
 func (d *Driver) recipeFor(h host, spec driver.Spec) recipe {
 	r := recipe{
 		Recipe:   site.Recipe{Version: recipeVersion, Runtime: h.kernel.ID, Agent: d.AgentRuntime},
-		Emulated: h.noKVM != nil, Durable: spec.DurableDisk != "", QEMU: h.version,
+		Emulated: h.noKVM != nil, Durable: spec.DurableDisk != "", QEMU: h.version, CPU: hostCPU(),
 		CPUMillis: spec.CPUMillis, Memory: spec.Memory, RAM: (spec.Memory + spec.Memory/50 + kernelMemory) &^ (2<<20 - 1),
 	}
-	accelerator, cpu := "kvm", "host,vmx=off,svm=off" // nested virtualisation would open much more of the host's kernel
+	// Nested virtualisation would open much more of the host's kernel, and KVM's PIT runs outside the cgroup.
+	accelerator, model, pit := "kvm", "host,vmx=off,svm=off", "off"
 	if r.Emulated {
 		// An emulator is slow at five levels of page tables, and at the string instructions that these advertise.
-		accelerator, cpu = fmt.Sprint("tcg,tb-size=", codeCache>>20), "max,la57=off,erms=off,svm=off"
+		accelerator, model, pit = fmt.Sprint("tcg,tb-size=", codeCache>>20), "max,la57=off,erms=off,svm=off", "on"
 	}
 	r.Hardware = []string{
-		"-accel", accelerator, "-cpu", cpu, "-smp", fmt.Sprint(min((spec.CPUMillis+999)/1000, int64(runtime.NumCPU()), maxCPUs)),
-		"-machine", "microvm,memory-backend=memory,acpi=on,rtc=on,isa-serial=on,suppress-vmdesc=on",
+		"-accel", accelerator, "-cpu", model, "-smp", fmt.Sprint(min((spec.CPUMillis+999)/1000, int64(runtime.NumCPU()), maxCPUs)),
+		"-machine", "microvm,memory-backend=memory,acpi=on,rtc=on,isa-serial=on,suppress-vmdesc=on,pit=" + pit,
 		"-m", fmt.Sprint(r.RAM>>20, "M"), "-object", fmt.Sprintf("memory-backend-file,id=memory,size=%d,share=off,merge=off,mem-path=/memory", r.RAM),
 		"-global", "virtio-mmio.force-legacy=off", "-serial", "chardev:console",
 		"-device", fmt.Sprintf("virtio-net-device,netdev=link,mac=%s,host_mtu=%d", wire.GuestMAC, wire.EthernetMTU),
@@ -138,16 +142,29 @@ func (r recipe) commandLine(args []string) string {
 	}
 	if r.Emulated {
 		// An emulator does not speculate. Its guest would time the counter against an emulated clock, which fails on a busy host.
-		line = append(line, "mitigations=off", fmt.Sprint("tsc_early_khz=", counterRate()))
+		line = append(line, "mitigations=off", fmt.Sprint("tsc_early_khz=", r.CPU.CounterKHz))
 	}
 	return strings.Join(slices.Concat(line, []string{"--"}, args), " ")
 }
 
-// counterRate is that of the host's time stamp counter, in kHz. Linux gives twice its MHz as BogoMIPS.
-func counterRate() int64 {
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	_, rest, _ := strings.Cut(string(info), "bogomips")
-	var mips float64
-	_, _ = fmt.Sscanf(rest, " : %f", &mips) // or else the guest measures it
-	return int64(mips * 500)
+// A cpu is what a guest has learnt of the host's.
+type cpu struct {
+	Features []string
+	// CounterKHz is the rate of its time stamp counter, or 0 if that is not known.
+	CounterKHz int64
 }
+
+var hostCPU = sync.OnceValue(func() (c cpu) {
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	for line := range strings.Lines(string(info)) {
+		switch key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) {
+		case "flags":
+			c.Features = strings.Fields(value)
+		case "bogomips": // which is twice the MHz
+			mips, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
+			c.CounterKHz = int64(mips * 500)
+			return c
+		}
+	}
+	return c
+})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/forkpen/forkpen/internal/driver"
 	"github.com/forkpen/forkpen/internal/driver/site"
+	"github.com/forkpen/forkpen/internal/fault"
 	"github.com/forkpen/forkpen/internal/gateway"
 	"github.com/forkpen/forkpen/internal/hostfs"
 	"github.com/forkpen/forkpen/internal/ident"
@@ -22,6 +23,9 @@ import (
 
 // maxDevices is many times the state of the largest machine's CPUs and devices.
 const maxDevices = 8 << 20
+
+// spareDisk is what a reader leaves free for all else.
+const spareDisk = 256 << 20
 
 // Save takes memory and scratch disk at one instant.
 func (g *guest) Save(ctx context.Context, dir string, memory bool) (runtimes []string, _ error) {
@@ -77,25 +81,33 @@ func saveDevices(m *monitor, path string) error {
 }
 
 func (g *guest) Export(ctx context.Context, read func(io.Reader) error) error {
-	return g.driver.readDisk(ctx, read, []string{wire.ReaderSubcommand, wire.WholeLayer}, func(to string) error {
-		return g.whileStill(ctx, func(*monitor) error { return hostfs.CopySparse(to, g.Path(scratchName)) })
+	return g.driver.readDisk(ctx, read, []string{wire.ReaderSubcommand, wire.WholeLayer}, g.Path(scratchName), func(copyDisk func() error) error {
+		return g.whileStill(ctx, func(*monitor) error { return copyDisk() })
 	})
 }
 
 // ReadDisk implements driver.Hypervisor.
 func (d *Driver) ReadDisk(ctx context.Context, dir string, read func(io.Reader) error) error {
-	return d.readDisk(ctx, read, []string{wire.ReaderSubcommand}, func(to string) error { return hostfs.CopySparse(to, filepath.Join(dir, driver.DiskImage)) })
+	return d.readDisk(ctx, read, []string{wire.ReaderSubcommand}, filepath.Join(dir, driver.DiskImage), func(copyDisk func() error) error { return copyDisk() })
 }
 
 // readDisk has a new machine mount a copy of a disk, since the host must not, and the guest's own kernel is its root's.
-func (d *Driver) readDisk(ctx context.Context, read func(io.Reader) error, args []string, copyDisk func(to string) error) (err error) {
+func (d *Driver) readDisk(ctx context.Context, read func(io.Reader) error, args []string, disk string, holding func(func() error) error) (err error) {
 	h, err := d.host(ctx, true)
 	if err != nil {
 		return err
+	} else if err := d.readers.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer d.readers.Release(1)
+	if free, _, err := hostfs.Space(d.Dir); err == nil && free < hostfs.DiskUse(disk)+spareDisk {
+		return fault.DiskFull.Errorf("the server's disk has no room for the passing copy from which a VM's files are read")
 	}
 	id := "reader-" + ident.New()
 	spec := driver.Spec{Image: filepath.Join(d.Bundle(id), initrdName), CPUMillis: 1000, Memory: 512 << 20} // it mounts no image
-	g, err := d.boot(ctx, h, id, spec, d.recipeFor(h, spec), args, func(g *guest) error { return copyDisk(g.Path(scratchName)) })
+	g, err := d.boot(ctx, h, id, spec, d.recipeFor(h, spec), args, func(g *guest) error {
+		return holding(func() error { return hostfs.CopySparse(g.Path(scratchName), disk) })
+	})
 	if err != nil {
 		return err
 	}
