@@ -274,6 +274,23 @@ func TestAttachFromTheCommandLine(t *testing.T) {
 	contains(t, out.stdout, "earlier", "kept typed")
 }
 
+func TestPauseIsRefusedIfItCouldNotBeResumed(t *testing.T) {
+	sb := sandbox(t)
+	apart := func(code string) client.CommandInfo {
+		code = "import signal, socket\n" + code + "\nopen('/dev/shm/apart', 'w'); signal.pause()"
+		info := must(sb.As("root").Spawn(t.Context(), client.Command{Args: []string{"unshare", "--net", "sh", "-c", `ip link set lo up; exec python -c "$0"`, code}}))(t)
+		until(t, sb, "sudo rm /dev/shm/apart")
+		return info
+	}
+	apart("")
+	info := apart("l = socket.create_server(('127.0.0.1', 80)); c = socket.create_connection(l.getsockname())")
+	refused(t, sb.Pause(t.Context()), client.Conflict, "network namespace", fmt.Sprint("process ", info.PID), "still running")
+	must(sb.Snapshot(t.Context(), client.SnapshotOptions{FilesOnly: true, Keep: time.Second}))(t)
+	check(t, sb.Signal(t.Context(), info.ID, 9))
+	check(t, sb.Pause(t.Context()))
+	equal(t, sh(t, sb, "pgrep -c python"), "1")
+}
+
 func TestGuestCannotOutstayItsDeadline(t *testing.T) {
 	for script, want := range map[string]client.State{
 		"sudo umount -l /sys/fs/cgroup": client.Paused,

@@ -32,7 +32,7 @@ var programEndings = map[string]string{".js": client.JavaScript, ".mjs": client.
 func (a *app) eval() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval [flags] CODE",
-		Short: "Run a small program that has no files and no network, in about a millisecond",
+		Short: "Run a small program that has no files and no network, in a few milliseconds",
 		Long: `Run a small program in the micro runtime. It has no files and no network, and can
 call only the functions of a contract. What it prints is printed, and then the value
 of its last expression, as JSON. For wasm, CODE is the module's file. - is standard input.

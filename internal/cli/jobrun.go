@@ -31,6 +31,7 @@ type batchFlags struct {
 
 func newBatchFlags(cmd *cobra.Command) *batchFlags {
 	b, f := &batchFlags{contractFlags: newContractFlags(cmd)}, cmd.Flags()
+	_ = f.MarkHidden("gpus") // a job is refused them, with the reason
 	addMeterFlags(cmd, &b.override.Budget)
 	f.StringVar(&b.settings.Name, "name", "", "give the job a `name`, which works wherever its ID does")
 	f.StringArrayVarP(&b.labels, "label", "l", nil, "add a label to each sandbox, as `KEY=VALUE`")

@@ -194,7 +194,10 @@ func (a *agent) dispatch(c call, req *pb.Request) error {
 	case *pb.Request_Unbind:
 		return c.done(a.unbind())
 	case *pb.Request_Freeze:
-		return c.done(a.commands.freezer.freeze())
+		if err := a.commands.freezer.freeze(); err != nil || !r.Freeze.ForMemory || a.machine != nil {
+			return c.done(err)
+		}
+		return c.done(checkNamespaces())
 	case *pb.Request_Flush:
 		return c.done(a.machine.flush())
 	case *pb.Request_Thaw:

@@ -245,6 +245,11 @@ func (c Client) Freeze(ctx context.Context) error {
 	return c.ask(ctx, &pb.Request{Call: &pb.Request_Freeze{Freeze: &pb.Freeze{}}}, nil, Patience)
 }
 
+// FreezeForMemory is Freeze, and fails too if the guest's memory could not be restored as it is.
+func (c Client) FreezeForMemory(ctx context.Context) error {
+	return c.ask(ctx, &pb.Request{Call: &pb.Request_Freeze{Freeze: &pb.Freeze{ForMemory: true}}}, nil, Patience)
+}
+
 // Flush has a guest with a kernel of its own write out its cache.
 func (c Client) Flush(ctx context.Context) error {
 	return c.ask(ctx, &pb.Request{Call: &pb.Request_Flush{Flush: &pb.Flush{}}}, nil, Patience)

@@ -152,7 +152,11 @@ func (n *Local) save(ctx context.Context, s *sandbox, req *pb.SaveRequest) (m ca
 		}
 	}()
 	// A scratch disk alone is saved in one step, so a guest cannot prevent that.
-	err = g.agent.Freeze(ctx)
+	if req.Memory {
+		err = g.agent.FreezeForMemory(ctx)
+	} else {
+		err = g.agent.Freeze(ctx)
+	}
 	if s.unflushed = err != nil && !g.flush(ctx); err != nil && (req.Memory || copyDisk || s.unflushed && !req.Sleep) {
 		return m, fmt.Errorf("%w: %w", ErrRestless, err)
 	}

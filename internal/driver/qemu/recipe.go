@@ -66,8 +66,8 @@ func (d *Driver) recipeFor(h host, spec driver.Spec) recipe {
 		Emulated: h.noKVM != nil, Durable: spec.DurableDisk != "", QEMU: h.version, CPU: hostCPU(),
 		CPUMillis: spec.CPUMillis, Memory: spec.Memory, RAM: (spec.Memory + spec.Memory/50 + kernelMemory) &^ (2<<20 - 1),
 	}
-	// Nested virtualisation would open much more of the host's kernel, and KVM's PIT runs outside the cgroup.
-	accelerator, model, pit := "kvm", "host,vmx=off,svm=off", "off"
+	// Nested virtualisation and performance counters would open much more of the host's kernel, and KVM's PIT runs outside the cgroup.
+	accelerator, model, pit := "kvm", "host,vmx=off,svm=off,pmu=off", "off"
 	if r.Emulated {
 		// An emulator is slow at five levels of page tables, and at the string instructions that these advertise.
 		accelerator, model, pit = fmt.Sprint("tcg,tb-size=", codeCache>>20), "max,la57=off,erms=off,svm=off", "on"

@@ -1485,7 +1485,9 @@ func (x *ServiceState) GetLastEnd() string {
 // guest is saved like that, so that a restored one does nothing until it is bound.
 // It includes a Flush.
 type Freeze struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its memory is to be saved. The call fails if that could not be restored.
+	ForMemory     bool `protobuf:"varint,1,opt,name=for_memory,json=forMemory,proto3" json:"for_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1518,6 +1520,13 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
 	return file_forkpen_guest_v1_guest_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Freeze) GetForMemory() bool {
+	if x != nil {
+		return x.ForMemory
+	}
+	return false
 }
 
 // Flush has a guest with a kernel of its own write to its disk all that it has cached.
@@ -4072,8 +4081,10 @@ const file_forkpen_guest_v1_guest_proto_rawDesc = "" +
 	"\x04runs\x18\x02 \x03(\x04R\x04runs\x12\x18\n" +
 	"\arunning\x18\x03 \x01(\bR\arunning\x12\x1a\n" +
 	"\brestarts\x18\x04 \x01(\x03R\brestarts\x12\x19\n" +
-	"\blast_end\x18\x05 \x01(\tR\alastEnd\"\b\n" +
-	"\x06Freeze\"\a\n" +
+	"\blast_end\x18\x05 \x01(\tR\alastEnd\"'\n" +
+	"\x06Freeze\x12\x1d\n" +
+	"\n" +
+	"for_memory\x18\x01 \x01(\bR\tforMemory\"\a\n" +
 	"\x05Flush\"\x06\n" +
 	"\x04Thaw\"\t\n" +
 	"\aReclaim\"1\n" +
