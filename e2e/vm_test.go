@@ -265,6 +265,34 @@ func TestVMOfAnOrdinaryUser(t *testing.T) {
 	}
 }
 
+func TestVMsInACluster(t *testing.T) {
+	vmRig(t)
+	t.Parallel()
+	f, ctx := startFleet(t, "--allow-emulation", "--no-kvm", "--node-lease=60s", "--lost-after=5m"), t.Context()
+	refused(t, second(f.api.Create(ctx, client.CreateOptions{Contract: "isolation: vm"})), client.Unsupported, "no node runs VMs", "needs a kernel")
+	equip := func(p *testenv.Pod) { check(t, os.Symlink(testenv.Kernel(), filepath.Join(p.Dir, "kernel"))) }
+	equip(f.Nodes[1])
+	var scratch *client.Sandbox
+	testenv.Eventually(t, func() (err error) {
+		scratch, err = f.api.Create(ctx, client.CreateOptions{Contract: "isolation: vm"})
+		return err
+	})
+	boxes := []*client.Sandbox{scratch, f.vm(t, workspace)}
+	for _, sb := range boxes {
+		own, _ := f.podOf(sb)
+		equal(t, own, f.Nodes[1])
+		mark(t, sb, "moved")
+	}
+	equip(f.Nodes[0])
+	f.cli(t, "node", "drain", f.Nodes[1].Name).ok(t)
+	for _, sb := range boxes {
+		testenv.Eventually(t, func() error { return f.Nodes[1].Holds(0) })
+		equal(t, marks(t, sb), "files=moved memory=moved")
+		own, _ := f.podOf(sb)
+		equal(t, own, f.Nodes[0])
+	}
+}
+
 // TestVMUnderKVM is the only one here that could show a hardware boundary.
 func TestVMUnderKVM(t *testing.T) {
 	r := vmRig(t)

@@ -195,8 +195,8 @@ func versionOf(ctx context.Context, qemu string) (string, error) {
 func (d *Driver) installKernel(k vmkernel.Label) error {
 	d.Keep("kernel", k.ID)
 	dir := d.RuntimeDir(k.ID)
-	if _, err := os.Stat(dir); err == nil {
-		return nil
+	if _, err := os.Stat(dir); err == nil { // it may have come from a backup or a bucket, and QEMU's user opens this one itself
+		return os.Chmod(filepath.Join(dir, vmkernel.KernelName), 0o444)
 	}
 	draft := filepath.Join(d.Dir, bootedName, "kernel-"+ident.New())
 	defer d.use(draft)()

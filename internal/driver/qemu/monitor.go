@@ -41,8 +41,7 @@ func (g *guest) dial(ctx context.Context, name string) (*monitor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errSilent, err)
 	}
-	m := &monitor{ctx, conn, bufio.NewScanner(conn), context.AfterFunc(ctx, func() { _ = conn.Close() })}
-	m.lines.Buffer(nil, maxLine)
+	m := newMonitor(ctx, conn)
 	if _, err = m.next(); err == nil { // its greeting
 		err = m.call("qmp_capabilities", nil, nil)
 	}
@@ -51,6 +50,12 @@ func (g *guest) dial(ctx context.Context, name string) (*monitor, error) {
 		return nil, err
 	}
 	return m, nil
+}
+
+func newMonitor(ctx context.Context, conn *net.UnixConn) *monitor {
+	m := &monitor{ctx, conn, bufio.NewScanner(conn), context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	m.lines.Buffer(nil, maxLine)
+	return m
 }
 
 func (m *monitor) close() {

@@ -1,0 +1,76 @@
+package vmkernel
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// bzImage has only the header of one. `make test-vm` boots a real one.
+func bzImage(release string) string {
+	kernel := make([]byte, 0x1000)
+	copy(kernel[0x202:], "HdrS")
+	copy(kernel[0x20e:], "\x00\x01")
+	copy(kernel[0x300:], release+" (")
+	return string(kernel)
+}
+
+func deb(t *testing.T, namesAndTexts ...string) string {
+	var data bytes.Buffer
+	packed := gzip.NewWriter(&data)
+	files := tar.NewWriter(packed)
+	for i := 0; i < len(namesAndTexts); i += 2 {
+		text := namesAndTexts[i+1]
+		if err := files.WriteHeader(&tar.Header{Name: namesAndTexts[i], Size: int64(len(text))}); err != nil {
+			t.Fatal(err)
+		}
+		_, _ = files.Write([]byte(text))
+	}
+	if err := errors.Join(files.Close(), packed.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf("%s%-48s%-10d`\nodd\n%-48s%-10d`\n%s", debMagic, "debian-binary", 3, "data.tar.gz", data.Len(), &data)
+}
+
+func TestInstall(t *testing.T) {
+	const builtin = "kernel/a/virtio_mmio.ko\nkernel/virtio-blk.ko\nerofs.ko\nvirtio_net.ko\next4.ko\n"
+	top := t.TempDir()
+	dir, source := filepath.Join(top, "kernel"), filepath.Join(t.TempDir(), "source")
+	install := func(text, modules string) (Label, error) {
+		if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Install(dir, source, modules)
+	}
+	whole := deb(t, "./boot/vmlinuz-2", bzImage("6.2"), "./usr/lib/modules/6.2/modules.builtin", builtin+"overlay.ko\n", "./usr/lib/modules/6.2/kernel/sound/x.ko", "not read")
+	first, firstErr := install(bzImage("6.1"), "")
+	second, err := install(whole, "")
+	if err = errors.Join(err, firstErr); err != nil || first.Release != "6.1" || second.Release != "6.2" || first.ID == second.ID {
+		t.Fatalf("installed %+v and %+v, %v", first, second, err)
+	}
+
+	for want, c := range map[string]struct{ text, modules string }{
+		"neither a Debian package": {text: "text"},
+		"nor a Linux kernel":       {text: bzImage("\x1b[2J")},
+		"cut short":                {text: whole[:len(whole)-20]},
+		"only depends on it":       {text: deb(t, "./usr/share/doc/copyright", "")},
+		"has no overlay":           {text: deb(t, "./boot/vmlinuz", bzImage("6.3"), "./lib/modules/6.3/modules.builtin", builtin)},
+		"module erofs is damaged":  {text: deb(t, "./boot/vmlinuz", bzImage("6.3"), "./lib/modules/6.3/kernel/fs/erofs.ko", "junk")},
+		"leave --modules out":      {whole, top},
+		"/lib/modules/6.3":         {bzImage("6.3"), t.TempDir()},
+	} {
+		if _, err := install(c.text, c.modules); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	entries, _ := os.ReadDir(top)
+	if now, err := Read(dir); err != nil || now != second || len(entries) != 1 {
+		t.Errorf("after the failures it has %+v, %v, among %v", now, err, entries)
+	}
+}
