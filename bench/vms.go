@@ -178,5 +178,16 @@ func (b *bench) vmCreates() error {
 			return func() error { return sb.Delete(b.ctx) }, b.exec(sb, "true")
 		}}
 	}
-	return b.cycleFor(max(*samples/20, 1), "create a VM and run true, with no pool", create("from the booted template", ""), create("a workspace, which boots", "state: {disk: durable}"))
+	restored := create("from the booted template", "")
+	if err := b.cycleFor(max(*samples/20, 1), "create a VM and run true, with no pool", restored, create("a workspace, which boots", "state: {disk: durable}")); err != nil {
+		return err
+	}
+	count := max(*crowd/10, 1)
+	before, _, err := s.home.Cgroup().Memory()
+	for i := 0; i < count && err == nil; i++ {
+		_, err = restored.do()
+	}
+	after, _, afterErr := s.home.Cgroup().Memory()
+	b.report.add("an idle VM's own memory", float64(after-before)/float64(count)/(1<<20), "MiB", nil)
+	return cmp.Or(err, afterErr)
 }

@@ -188,10 +188,13 @@ func TestVMRunsDocker(t *testing.T) {
 			exec 3<>/dev/tcp/$host.vm.test/80; printf "GET / HTTP/1.0\r\nHost: $host.vm.test\r\n\r\n" >&3; read -r _ status _ <&3; echo $host $status
 		done'`), "PID 1 has 67108864", "docker 200", "other 403")
 
+	equal(t, sh(t, sb, `has() { grep -c ^dummy /proc/modules; }; for flag in -n -q -r; do sudo modprobe $flag dummy; has; done | xargs`), "0 1 0")
+
 	// A container is the sandbox's too: it sleeps and wakes with it.
-	id := sh(t, sb, "docker run -d shell /bin/sleep 1000")
+	id := sh(t, sb, "docker run -d -p 8080:80 shell /bin/sleep 1000")
 	check(t, sb.Pause(t.Context()))
 	equal(t, sh(t, sb, "docker exec "+id+" /bin/bash -c 'echo $(</proc/1/comm)'"), "sleep")
+	refused(t, second(sb.Dial(t.Context(), 8081)), client.NotFound, "nothing listens")
 }
 
 func TestVMsByCeiling(t *testing.T) {
@@ -227,6 +230,20 @@ func TestVMTemplatesAreBootedOnce(t *testing.T) {
 	r.cli(t, "template", "rm", "tools").ok(t)
 	r.cli(t, "gc").ok(t)
 	equal(t, booted(), 0)
+}
+
+func TestVMPoolsFollowTheKernel(t *testing.T) {
+	t.Parallel()
+	r := vmRig(t)
+	check(t, r.start("--pool-size=1"))
+	r.vm(t, "")
+	r.awaitStatus(t, func(s client.Status) bool { return s.Pooled == 1 })
+	// Its own kernel, with no modules, cannot boot.
+	check(t, os.Remove(filepath.Join(r.Dir, "kernel")))
+	kernel, modules := filepath.Join(testenv.Kernel(), "kernel"), project(t, "modules.builtin", "virtio_mmio.ko virtio_blk.ko virtio_net.ko erofs.ko ext4.ko overlay.ko")
+	r.cli(t, "kernel", "install", kernel).fails(t, 125, "--modules")
+	r.cli(t, "kernel", "install", kernel, "--modules", modules).ok(t)
+	r.cli(t, "run", "--isolation", "vm", "--", "true").fails(t, 125, "it needs virtio_mmio", "install another kernel")
 }
 
 func TestVMBuildsStayInVMs(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -136,7 +137,7 @@ func (n *Local) boot(ctx context.Context, id string, shape *pb.Shape, spec drive
 		if exit, ok := g.ended(); ok && exit.Cause == contract.PlatformFault { // which says nothing against what it was to restore
 			err = fault.Unavailable.Errorf("%s; try again", exit.Detail)
 		} else if ok {
-			err = fmt.Errorf("%s: %s", exit.Detail, plain.Short(exit.Log, 500))
+			err = fmt.Errorf("%s: %s", exit.Detail, plain.Short(strings.Join(strings.Fields(exit.Log), " "), 500))
 		}
 		return nil, n.explainBoot(ctx, err)
 	}

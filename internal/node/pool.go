@@ -20,7 +20,7 @@ const (
 )
 
 type shapeKey struct {
-	image, capture, isolation    string
+	image, capture, runtime      string
 	cpu, memory, disk, processes int64
 	trace                        bool
 }
@@ -73,8 +73,13 @@ func (ps *pools) take(ctx context.Context, req *pb.StartRequest) (g *guest, hit 
 	if ps.node.PoolSize == 0 {
 		return nil, false
 	}
+	d, err := ps.node.driverFor(req.Shape)
+	if err != nil {
+		return nil, false
+	}
+	version := d.Version() // a VM's kernel may be replaced at any time
 	ps.mu.Lock()
-	p := ps.demand(req.Shape, req.Capture, req.Trace)
+	p := ps.demand(req.Shape, req.Shape.Isolation+" "+version, req.Capture, req.Trace)
 	var w *warm
 	if len(p.guests) > 0 {
 		i := max(slices.IndexFunc(p.guests, (*warm).ready), 0)
@@ -96,8 +101,8 @@ func (ps *pools) take(ctx context.Context, req *pb.StartRequest) (g *guest, hit 
 }
 
 // demand requires ps.mu.
-func (ps *pools) demand(shape *pb.Shape, capture string, trace bool) *pool {
-	key := shapeKey{shape.Image, capture, shape.Isolation, shape.CpuMillis, shape.Memory, shape.Disk, shape.Processes, trace}
+func (ps *pools) demand(shape *pb.Shape, under, capture string, trace bool) *pool {
+	key := shapeKey{shape.Image, capture, under, shape.CpuMillis, shape.Memory, shape.Disk, shape.Processes, trace}
 	p := ps.byShape[key]
 	if p == nil {
 		if len(ps.byShape) == maxPools {

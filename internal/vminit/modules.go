@@ -79,30 +79,56 @@ func loadModules(names ...string) error {
 	return err
 }
 
-// Modprobe loads modules by name or alias. It takes their options, and passes over all flags but those that would remove.
+const modprobeUsage = "this is forkpen's small modprobe; use it as: modprobe [-n] [-r] NAME... [OPTION=VALUE...]"
+
+// Modprobe loads or removes modules, by name or alias.
 func Modprobe(args []string) error {
-	x, err := readIndex()
-	if slices.Contains(args, "-r") || slices.Contains(args, "--remove") {
-		return errors.New("this modprobe only loads; rmmod removes")
-	}
-	options := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "" || arg[0] == '-' || !strings.Contains(arg, "=") })
+	var names, options []string
+	dry, remove := false, false
 	for _, arg := range args {
-		if err != nil || strings.HasPrefix(arg, "-") || strings.Contains(arg, "=") {
-			continue
+		switch letters, short := strings.CutPrefix(arg, "-"); {
+		case slices.Contains([]string{"--", "--quiet", "--all", "--verbose"}, arg):
+		case arg == "--dry-run" || arg == "--remove":
+			dry, remove = dry || arg == "--dry-run", remove || arg == "--remove"
+		case short && strings.Trim(letters, "abnqrv") == "":
+			dry, remove = dry || strings.Contains(letters, "n"), remove || strings.Contains(letters, "r")
+		case short:
+			return errors.New(modprobeUsage)
+		case strings.Contains(arg, "="):
+			options = append(options, arg)
+		default:
+			names = append(names, strings.ReplaceAll(arg, "-", "_"))
 		}
-		name := strings.ReplaceAll(arg, "-", "_")
-		modules := x.resolve(name)
-		if len(modules) == 0 && !strings.Contains(string(x), "\nbuiltin "+name+"\n") {
-			return fmt.Errorf("this machine's kernel has no module %s", arg)
-		}
-		// Of several, such as a cipher's forms, only some may suit the CPU.
-		var failures []error
-		for _, module := range modules {
-			failures = append(failures, x.load(module, strings.Join(options, " ")))
-		}
-		if !slices.Contains(failures, nil) {
-			err = errors.Join(failures...)
-		}
+	}
+	x, err := readIndex()
+	if len(names) == 0 {
+		return errors.New(modprobeUsage)
+	}
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = x.each(names[i], func(module string) error {
+			if dry {
+				return nil
+			} else if !remove {
+				return x.load(module, strings.Join(options, " "))
+			} else if err := unix.DeleteModule(module, unix.O_NONBLOCK); err != nil && err != unix.ENOENT {
+				return fmt.Errorf("remove module %s: %w", module, err)
+			}
+			return nil
+		})
 	}
 	return err
+}
+
+// each fails only if it does for all that a name stands for: of a cipher's forms, only some may suit the CPU.
+func (x index) each(name string, do func(module string) error) error {
+	var failures []error
+	for _, module := range x.resolve(name) {
+		failures = append(failures, do(module))
+	}
+	if len(failures) == 0 && !strings.Contains(string(x), "\nbuiltin "+name+"\n") {
+		return fmt.Errorf("this machine's kernel has no module %s", name)
+	} else if slices.Contains(failures, nil) {
+		return nil
+	}
+	return errors.Join(failures...)
 }

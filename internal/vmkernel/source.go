@@ -13,6 +13,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -48,6 +49,12 @@ func gather(source, modulesDir string) (*parts, error) {
 	}
 	if p.release = releaseOf(p.kernel); p.release == "" {
 		return nil, fmt.Errorf("%s is neither a Debian package of a kernel, nor a Linux kernel for x86-64", source)
+	} else if cutShort(p.kernel) {
+		return nil, fmt.Errorf("the kernel in %s is cut short; copy it again", source)
+	}
+	// An unpacked kernel has the names of its drivers in it.
+	if p.kernel = unpacked(p.kernel); modulesDir == "" && len(p.builtin) == 0 && !isBzImage(p.kernel) && !bytes.Contains(p.kernel, []byte("virtio-mmio")) {
+		return nil, fmt.Errorf("kernel %s has no virtio_mmio built in; give its modules too, as with --modules /lib/modules/%[1]s", p.release)
 	} else if modulesDir == "" {
 		return p, nil
 	}
@@ -57,8 +64,8 @@ func gather(source, modulesDir string) (*parts, error) {
 		}
 		return p.addModule(name, func() ([]byte, error) { return os.ReadFile(filepath.Join(modulesDir, name)) })
 	})
-	if err != nil || len(p.modules)+len(p.builtin) == 0 {
-		return nil, errors.Join(fmt.Errorf("found no modules in %s; give the directory that has modules.builtin, such as /lib/modules/%s", modulesDir, p.release), err)
+	if err != nil || len(p.builtin) == 0 {
+		return nil, errors.Join(fmt.Errorf("found no modules.builtin in %s; give the directory that has it, such as /lib/modules/%s", modulesDir, p.release), err)
 	}
 	return p, nil
 }
@@ -143,6 +150,15 @@ func releaseOf(kernel []byte) string {
 		return ""
 	}
 	return string(release)
+}
+
+// cutShort is for what releaseOf takes for a kernel.
+func cutShort(kernel []byte) bool {
+	if isBzImage(kernel) { // its size is in units of 16 bytes, rounded up
+		return len(kernel)+15 < (int(kernel[0x1f1])+1)*512+16*int(binary.LittleEndian.Uint32(kernel[0x1f4:]))
+	}
+	f, err := elf.NewFile(bytes.NewReader(kernel))
+	return err != nil || slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Off+p.Filesz > uint64(len(kernel)) })
 }
 
 // hasPVH looks for the note of the entry point by which QEMU starts an unpacked kernel.

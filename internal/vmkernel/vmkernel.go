@@ -67,7 +67,7 @@ func Install(dir, source, modulesDir string) (l Label, err error) {
 		return l, err
 	}
 	l = Label{Format: format, Release: p.release}
-	if err = os.WriteFile(filepath.Join(draft, KernelName), unpacked(p.kernel), 0o644); err == nil {
+	if err = os.WriteFile(filepath.Join(draft, KernelName), p.kernel, 0o644); err == nil {
 		l.Modules, err = p.writeModules(draft)
 	}
 	if err == nil {

@@ -59,6 +59,7 @@ func TestInstall(t *testing.T) {
 		"neither a Debian package": {text: "text"},
 		"nor a Linux kernel":       {text: bzImage("\x1b[2J")},
 		"cut short":                {text: whole[:len(whole)-20]},
+		"is cut short; copy":       {text: bzImage("6.3")[:0x1f4] + "\xff\xff" + bzImage("6.3")[0x1f6:]},
 		"only depends on it":       {text: deb(t, "./usr/share/doc/copyright", "")},
 		"has no overlay":           {text: deb(t, "./boot/vmlinuz", bzImage("6.3"), "./lib/modules/6.3/modules.builtin", builtin)},
 		"module erofs is damaged":  {text: deb(t, "./boot/vmlinuz", bzImage("6.3"), "./lib/modules/6.3/kernel/fs/erofs.ko", "junk")},

@@ -36,7 +36,7 @@ func TestFilter(t *testing.T) {
 			"room past the end":     {unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, 1<<20), unix.EOPNOTSUPP},
 			"a hole":                {unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE|unix.FALLOC_FL_PUNCH_HOLE, 0, 1<<20), nil},
 		} {
-			if c.got != c.want { //nolint:errorlint // they are bare numbers
+			if c.got != c.want {
 				t.Errorf("%s: got %v, want %v", what, c.got, c.want)
 			}
 		}

@@ -199,7 +199,8 @@ func (g *guest) talk(ctx context.Context, say func(context.Context, *gateway.Lin
 		if end, err := g.Wait(ctx); err == nil && end.Cause == contract.PlatformFault {
 			cancel(fault.Unavailable.Errorf("%s; try again", end.Detail))
 		} else if err == nil {
-			cancel(errors.New(strings.TrimSuffix(end.Detail+": "+plain.Short(end.Log, 500), ": ")))
+			said, _, _ := strings.Cut(end.Log, "Kernel panic")
+			cancel(fmt.Errorf("%s, after saying %q; if `forkpen doctor` fails too, install another kernel", end.Detail, plain.Short(strings.Join(strings.Fields(said), " "), 500)))
 		}
 	})
 	if err = say(ctx, link); err != nil && ctx.Err() != nil {

@@ -173,7 +173,8 @@ func (d *Driver) try(ctx context.Context, e equipment) (h host, err error) {
 		h.noKVM = fmt.Errorf("a kernel did not boot under KVM: %w", err)
 	}
 	if h.noKVM != nil && !d.config.AllowEmulation {
-		return h, fault.Unsupported.Errorf("isolation: vm needs KVM, and %v; for tests, `forkpen serve --allow-emulation` does without, but emulation is no security boundary", h.noKVM) //nolint:errorlint // its class is not ours
+		return h, fault.Unsupported.Errorf("isolation: vm needs KVM, and %v. For tests, a server that is started with --allow-emulation or FORKPEN_ALLOW_EMULATION=1, "+
+			"after `forkpen shutdown`, does without; but emulation is no security boundary", h.noKVM)
 	}
 	return h, nil
 }
