@@ -51,8 +51,9 @@ type endpoint struct {
 	// passed counts bytes since the last gap or gathering.
 	passed atomic.Int64
 
-	attached atomic.Bool
-	reading  sync.WaitGroup
+	// heard says that the guest has sent anything.
+	attached, heard atomic.Bool
+	reading         sync.WaitGroup
 }
 
 func newEndpoint(f wire.Link) (_ *endpoint, err error) {
@@ -98,7 +99,7 @@ func (e *endpoint) Attach(to stack.NetworkDispatcher) {
 			if err != nil {
 				return
 			}
-			if e.unframe(packet) && admit(packet.AsSlice()) {
+			if e.heard.Store(true); e.unframe(packet) && admit(packet.AsSlice()) {
 				pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithView(packet)})
 				pkt.RXChecksumValidated = true
 				to.DeliverNetworkPacket(header.IPv4ProtocolNumber, pkt)

@@ -163,18 +163,12 @@ func (l *Link) dial(ctx context.Context, port uint16) (wire.Stream, error) {
 		err = ep.Connect(tcpip.FullAddress{Addr: guestAddr, Port: port})
 	}
 	if _, started := err.(*tcpip.ErrConnectStarted); started {
-		select {
-		case <-writable:
-			err = ep.LastError()
-		case <-l.closed:
+		if waitErr := l.awaitHandshake(ctx, writable); waitErr != nil {
 			ep.Abort()
 			uncount()
-			return nil, errClosed
-		case <-ctx.Done():
-			ep.Abort()
-			uncount()
-			return nil, ctx.Err()
+			return nil, waitErr
 		}
+		err = ep.LastError()
 	}
 	if err != nil {
 		ep.Close()
@@ -185,6 +179,31 @@ func (l *Link) dial(ctx context.Context, port uint16) (wire.Stream, error) {
 		return nil, errors.New(err.String())
 	}
 	return &conn{TCPConn: gonet.NewTCPConn(&queue, ep), ep: ep, link: l, uncount: uncount}, nil
+}
+
+// bootingPatience is how long a SYN is given by a kernel that has never spoken. One that is still
+// finding its network card drops them, and TCP's own repeats come after 1, 3 and 7 seconds.
+const bootingPatience = 150 * time.Millisecond
+
+func (l *Link) awaitHandshake(ctx context.Context, over <-chan struct{}) error {
+	var impatient <-chan time.Time
+	if l.endpoint.frame != nil && !l.endpoint.heard.Load() {
+		impatient = time.After(bootingPatience)
+	}
+	for {
+		select {
+		case <-over:
+			return nil
+		case <-l.closed:
+			return errClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-impatient:
+			if !l.endpoint.heard.Load() {
+				return errRefused
+			}
+		}
+	}
 }
 
 type conn struct {
