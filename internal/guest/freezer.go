@@ -57,22 +57,20 @@ func (f *freezer) set(value string) error {
 	return f.use("cgroup.freeze", syscall.O_WRONLY, syscall.Write, []byte(value))
 }
 
-// A gate is a connection whose call, while it changes files, lets a freeze in only as it waits for the host.
+// A gate is a connection whose call, while it changes files, lets a freeze in only as it waits for the host's data.
+// It lets none in as it replies: the host would take the connection for free, and might send the thaw on it.
 type gate struct {
 	wire.Stream
 	freezer *freezer // set during such a call
 }
 
-func (g *gate) waiting(call func([]byte) (int, error), p []byte) (int, error) {
+func (g *gate) Read(p []byte) (int, error) {
 	if f := g.freezer; f != nil {
 		f.mu.RUnlock()
 		defer f.lockThawed()
 	}
-	return call(p)
+	return g.Stream.Read(p)
 }
-
-func (g *gate) Read(p []byte) (int, error)  { return g.waiting(g.Stream.Read, p) }
-func (g *gate) Write(p []byte) (int, error) { return g.waiting(g.Stream.Write, p) }
 
 // changing runs a call that changes files, so that nothing is changed or acknowledged that a checkpoint lacks.
 func (g *gate) changing(f *freezer, call func() error) error {
