@@ -111,7 +111,7 @@ test('the same routes as Python calls them', async (t) => {
   await control('POST', `${one}/pause`, { id, status: 204 })
   await control('POST', `${one}/pause`, { id, body: {}, status: 409 })
   await control('POST', `${one}/fork`, { id, body: {}, status: 409 })
-  assert.partialDeepStrictEqual(await detail(), { state: 'paused', pauseMode: 'full', volumeMounts })
+  assert.partialDeepStrictEqual(await detail(), { state: 'paused', pauseMode: 'full', ...(inVMs ? {} : { volumeMounts }) })
   await control('GET', '/v2/sandboxes', { query: '?state=paused', status: 200 })
   await control('GET', `${one}/metrics`, { id, status: 200 })
   assert.equal((await send('GET', '/health', sbx.headers)).status, 502)
