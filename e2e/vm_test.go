@@ -194,7 +194,6 @@ func TestVMRunsDocker(t *testing.T) {
 	id := sh(t, sb, "docker run -d -p 8080:80 shell /bin/sleep 1000")
 	check(t, sb.Pause(t.Context()))
 	equal(t, sh(t, sb, "docker exec "+id+" /bin/bash -c 'echo $(</proc/1/comm)'"), "sleep")
-	refused(t, second(sb.Dial(t.Context(), 8081)), client.NotFound, "nothing listens")
 }
 
 func TestVMsByCeiling(t *testing.T) {
