@@ -21,7 +21,7 @@ or a kernel itself, whose modules --modules names unless all are built in.
 The server need not be restarted. VMs that run or are paused keep the kernel they have.`,
 		Args: cli.Arguments(0, 1), PreRunE: cli.OnlyLocal,
 	}
-	modules := install.Flags().String("modules", "", "take the kernel's modules from this `directory`, such as /lib/modules/RELEASE")
+	modules := install.Flags().String("modules", "", "take the kernel's modules from this `path`: a directory such as /lib/modules/RELEASE, or an initramfs")
 	out := cli.NewOutput(install)
 	install.RunE = func(cmd *cobra.Command, args []string) error {
 		h, err := home.Default()

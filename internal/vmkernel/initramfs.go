@@ -1,6 +1,10 @@
 package vmkernel
 
 import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -39,5 +43,38 @@ func (a *Initramfs) add(path string, mode, major, minor uint32, content []byte) 
 	for _, part := range [][]byte{[]byte(name), content} {
 		a.data = append(a.data, part...)
 		a.data = append(a.data, make([]byte, -len(a.data)&3)...)
+	}
+}
+
+// readInitramfs visits each regular file. As Linux has it, that is any number of archives with zeros between them, and here only the last may be packed.
+func readInitramfs(data []byte, visit func(name string, content []byte) error) (err error) {
+	const magicSize, headerSize = 6, 110
+	for unpacked := false; ; {
+		if data = bytes.TrimLeft(data, "\x00"); len(data) == 0 {
+			return nil
+		} else if !bytes.HasPrefix(data, []byte("070701")) && !bytes.HasPrefix(data, []byte("070702")) {
+			if unpacked {
+				return errors.New("it has what is no cpio archive")
+			} else if data, err = decompress(data); err != nil {
+				return err
+			}
+			unpacked = true
+			continue
+		}
+		header, _ := hex.DecodeString(string(data[magicSize:min(headerSize, len(data))]))
+		if len(header) != (headerSize-magicSize)/2 {
+			return errors.New("a header is damaged")
+		}
+		field := func(i int) int { return int(binary.BigEndian.Uint32(header[4*i:])) }
+		mode, size, nameEnd := field(1), field(6), headerSize+field(11)
+		start := nameEnd + -nameEnd&3
+		if start+size > len(data) {
+			return errors.New("it is cut short")
+		} else if mode&syscall.S_IFMT == syscall.S_IFREG {
+			if err := visit(strings.TrimRight(string(data[headerSize:nameEnd]), "\x00"), data[start:][:size]); err != nil {
+				return err
+			}
+		}
+		data = data[start+size:]
 	}
 }

@@ -98,7 +98,7 @@ func (p *parts) writeModules(dir string) (int, error) {
 	}
 	for _, name := range slices.Concat(wire.FirstModules[1:], wire.LaterModules) { // newer kernels have the first in another form
 		if len(p.builtin) > 0 && all[name] == nil && !slices.Contains(p.builtin, name) {
-			return 0, fmt.Errorf("kernel %s has no %s, which every VM needs; use another, such as Debian's cloud kernel", p.release, name)
+			return 0, fmt.Errorf("kernel %s has no %s, which every VM needs; give modules that have it, or another kernel, such as Debian's for clouds", p.release, name)
 		}
 	}
 	first := map[string]*module{}

@@ -31,13 +31,13 @@ type parts struct {
 
 const debMagic = "!<arch>\n"
 
-func gather(source, modulesDir string) (*parts, error) {
+func gather(source, modules string) (*parts, error) {
 	data, err := os.ReadFile(source)
 	if err != nil {
 		return nil, err
 	}
 	p := &parts{kernel: data, modules: map[string][]byte{}}
-	if members, isPackage := bytes.CutPrefix(data, []byte(debMagic)); isPackage && modulesDir != "" {
+	if members, isPackage := bytes.CutPrefix(data, []byte(debMagic)); isPackage && modules != "" {
 		return nil, fmt.Errorf("%s is a package, which has its own modules; leave --modules out", source)
 	} else if isPackage {
 		p.kernel = nil
@@ -53,21 +53,44 @@ func gather(source, modulesDir string) (*parts, error) {
 		return nil, fmt.Errorf("the kernel in %s is cut short; copy it again", source)
 	}
 	// An unpacked kernel has the names of its drivers in it.
-	if p.kernel = unpacked(p.kernel); modulesDir == "" && len(p.builtin) == 0 && !isBzImage(p.kernel) && !bytes.Contains(p.kernel, []byte("virtio-mmio")) {
+	if p.kernel = unpacked(p.kernel); modules == "" && len(p.builtin) == 0 && !isBzImage(p.kernel) && !bytes.Contains(p.kernel, []byte("virtio-mmio")) {
 		return nil, fmt.Errorf("kernel %s has no virtio_mmio built in; give its modules too, as with --modules /lib/modules/%[1]s", p.release)
-	} else if modulesDir == "" {
+	} else if modules == "" {
 		return p, nil
 	}
-	err = fs.WalkDir(os.DirFS(modulesDir), ".", func(name string, entry fs.DirEntry, err error) error {
+	if info, err := os.Stat(modules); err == nil && !info.IsDir() {
+		return p, p.addInitramfs(modules)
+	}
+	err = fs.WalkDir(os.DirFS(modules), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		return p.addModule(name, func() ([]byte, error) { return os.ReadFile(filepath.Join(modulesDir, name)) })
+		return p.addModule(name, func() ([]byte, error) { return os.ReadFile(filepath.Join(modules, name)) })
 	})
 	if err != nil || len(p.builtin) == 0 {
-		return nil, errors.Join(fmt.Errorf("found no modules.builtin in %s; give the directory that has it, such as /lib/modules/%s", modulesDir, p.release), err)
+		return nil, errors.Join(fmt.Errorf("found no modules.builtin in %s; give the directory that has it, such as /lib/modules/%s", modules, p.release), err)
 	}
 	return p, nil
+}
+
+// addInitramfs takes only the modules. Its programs would look for a root file system that a VM does not have.
+func (p *parts) addInitramfs(file string) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	err = readInitramfs(data, func(name string, content []byte) error {
+		if _, below, found := strings.Cut(name, "lib/modules/"+p.release+"/"); found {
+			return p.addModule(below, func() ([]byte, error) { return content, nil })
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("%s cannot be read as an initramfs (%w); give a whole one, which may be packed by zstd, xz or gzip, or the directory of the modules", file, err)
+	} else if len(p.builtin) == 0 {
+		return fmt.Errorf("%s has no lib/modules/%s/modules.builtin; give that kernel's own initramfs, or the directory of its modules", file, p.release)
+	}
+	return nil
 }
 
 // addPackage takes the members of an ar archive, as deb(5) has them.

@@ -55,14 +55,14 @@ func Read(dir string) (l Label, _ error) {
 }
 
 // Install puts a kernel in dir, in place of any that is there. source is a Debian
-// package, or else a kernel whose modules, if it has any, are below modulesDir.
-func Install(dir, source, modulesDir string) (l Label, err error) {
+// package, or else a kernel whose modules, if it has any, are in a directory or an initramfs.
+func Install(dir, source, modules string) (l Label, err error) {
 	draft, err := os.MkdirTemp(filepath.Dir(dir), ".kernel-")
 	if err != nil {
 		return l, err
 	}
 	defer os.RemoveAll(draft)
-	p, err := gather(source, modulesDir)
+	p, err := gather(source, modules)
 	if err != nil {
 		return l, err
 	}

@@ -21,10 +21,18 @@ func bzImage(release string) string {
 	return string(kernel)
 }
 
-func deb(t *testing.T, namesAndTexts ...string) string {
+func gzipped(t *testing.T, plain []byte) string {
 	var data bytes.Buffer
 	packed := gzip.NewWriter(&data)
-	files := tar.NewWriter(packed)
+	if _, err := packed.Write(plain); errors.Join(err, packed.Close()) != nil {
+		t.Fatal("cannot pack")
+	}
+	return data.String()
+}
+
+func deb(t *testing.T, namesAndTexts ...string) string {
+	var plain bytes.Buffer
+	files := tar.NewWriter(&plain)
 	for i := 0; i < len(namesAndTexts); i += 2 {
 		text := namesAndTexts[i+1]
 		if err := files.WriteHeader(&tar.Header{Name: namesAndTexts[i], Size: int64(len(text))}); err != nil {
@@ -32,10 +40,11 @@ func deb(t *testing.T, namesAndTexts ...string) string {
 		}
 		_, _ = files.Write([]byte(text))
 	}
-	if err := errors.Join(files.Close(), packed.Close()); err != nil {
+	if err := files.Close(); err != nil {
 		t.Fatal(err)
 	}
-	return fmt.Sprintf("%s%-48s%-10d`\nodd\n%-48s%-10d`\n%s", debMagic, "debian-binary", 3, "data.tar.gz", data.Len(), &data)
+	data := gzipped(t, plain.Bytes())
+	return fmt.Sprintf("%s%-48s%-10d`\nodd\n%-48s%-10d`\n%s", debMagic, "debian-binary", 3, "data.tar.gz", len(data), data)
 }
 
 func TestInstall(t *testing.T) {
@@ -55,6 +64,24 @@ func TestInstall(t *testing.T) {
 		t.Fatalf("installed %+v and %+v, %v", first, second, err)
 	}
 
+	// Early archives are plain, and the main one is packed.
+	var early, main Initramfs
+	early.File("/usr/lib/modules/6.3/modules.builtin", 0o644, []byte(builtin))
+	early.File("/usr/lib/modules/6.0/kernel/fs/erofs.ko", 0o644, []byte("another kernel's"))
+	main.Console()
+	main.File("/lib/modules/6.3/modules.builtin", 0o644, []byte("overlay.ko"))
+	plain, packed := string(early.Finish())+"\x00\x00\x00\x00", gzipped(t, main.Finish())
+	initramfs := func(text string) string {
+		path := filepath.Join(t.TempDir(), "initrd.img")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	if second, err = install(bzImage("6.3"), initramfs(plain+packed)); err != nil || second.Release != "6.3" {
+		t.Fatalf("with an initramfs, installed %+v, %v", second, err)
+	}
+
 	for want, c := range map[string]struct{ text, modules string }{
 		"neither a Debian package": {text: "text"},
 		"nor a Linux kernel":       {text: bzImage("\x1b[2J")},
@@ -63,6 +90,12 @@ func TestInstall(t *testing.T) {
 		"only depends on it":       {text: deb(t, "./usr/share/doc/copyright", "")},
 		"has no overlay":           {text: deb(t, "./boot/vmlinuz", bzImage("6.3"), "./lib/modules/6.3/modules.builtin", builtin)},
 		"module erofs is damaged":  {text: deb(t, "./boot/vmlinuz", bzImage("6.3"), "./lib/modules/6.3/kernel/fs/erofs.ko", "junk")},
+		"6.3 has no overlay":       {bzImage("6.3"), initramfs(plain)},
+		"own initramfs":            {bzImage("6.4"), initramfs(plain + packed)},
+		"(it is cut short)":        {bzImage("6.3"), initramfs(plain[:160])},
+		"(a header is damaged)":    {bzImage("6.3"), initramfs(plain[:50])},
+		"(unexpected EOF)":         {bzImage("6.3"), initramfs(plain + packed[:len(packed)-9])},
+		"no cpio archive":          {bzImage("6.3"), initramfs("text")},
 		"leave --modules out":      {whole, top},
 		"/lib/modules/6.3":         {bzImage("6.3"), t.TempDir()},
 	} {
