@@ -87,7 +87,7 @@ func failuresOf(list []*pb.CleanupFailure) (failures []CleanupFailure) {
 
 // Stored is the room that one thing takes on the server's disk.
 type Stored struct {
-	// Kind is "sandbox", "snapshot", "volume", "template", "runtime" or "garbage".
+	// Kind is "sandbox", "snapshot", "volume", "template", "cache", "artifacts", "jobs", "runtime", "vms" or "garbage".
 	Kind  string `json:"kind"`
 	ID    string `json:"id"`
 	Name  string `json:"name,omitempty"`

@@ -12,7 +12,7 @@ import (
 
 // A Use is the room that one thing takes on the machine's disk.
 type Use struct {
-	// Kind is that of a store.Holder, or "cache", "artifacts", "jobs", "runtime" or "garbage".
+	// Kind is that of a store.Holder, or "cache", "artifacts", "jobs", "runtime", "vms" or "garbage".
 	store.Holder
 	Bytes int64
 }
@@ -59,6 +59,8 @@ func (c *Collector) Usage(ctx context.Context, p tenant.Principal) ([]Use, error
 			return nil, err
 		case o.Kind == nodev1.Object_KIND_RUNTIME:
 			bytes[store.Holder{Kind: "runtime", ID: o.Id}] += o.Size
+		case o.Kind == nodev1.Object_KIND_VMS:
+			bytes[store.Holder{Kind: "vms", ID: o.Id}] += o.Size
 		case len(holders) == 0:
 			bytes[store.Holder{Kind: "garbage", ID: o.Id}] += o.Size
 		default:

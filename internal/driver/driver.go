@@ -52,6 +52,8 @@ type Hypervisor interface {
 	Emulates() bool
 	// ReadDisk is Guest.Export for a durable disk that no guest has.
 	ReadDisk(ctx context.Context, dir string, read func(io.Reader) error) error
+	// Kept says, by what it is, how much of the disk goes to what is neither a runtime, a guest's disk nor saved for a caller.
+	Kept() map[string]int64
 	// Tidy removes what was kept for later guests, and is no longer of use.
 	Tidy() error
 	// Close breaks off any test of the machine. Guests go on.

@@ -37,6 +37,11 @@ func (n *Local) Objects(ctx context.Context, withSizes bool) (list []*pb.Object,
 	for _, r := range runtimes {
 		add(pb.Object_KIND_RUNTIME, r.Name, func() int64 { return r.Size })
 	}
+	if n.VMs != nil && withSizes {
+		for what, size := range n.VMs.Kept() {
+			add(pb.Object_KIND_VMS, what, func() int64 { return size })
+		}
+	}
 	return list, errors.Join(capturesErr, disksErr, err)
 }
 

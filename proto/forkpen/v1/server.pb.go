@@ -682,7 +682,7 @@ func (x *BackupResponse) GetSummary() *BackupResponse_Summary {
 
 type GetDiskUseResponse_Item struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "sandbox", "snapshot", "volume", "template", "runtime" or "garbage".
+	// "sandbox", "snapshot", "volume", "template", "cache", "artifacts", "jobs", "runtime", "vms" or "garbage".
 	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`

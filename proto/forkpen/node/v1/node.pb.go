@@ -37,6 +37,8 @@ const (
 	Object_KIND_RUNTIME Object_Kind = 4
 	// A node's copy of an image that is the bucket's.
 	Object_KIND_IMAGE Object_Kind = 5
+	// What the driver of VMs keeps by itself. It is listed only with sizes, and cannot be removed.
+	Object_KIND_VMS Object_Kind = 6
 )
 
 // Enum value maps for Object_Kind.
@@ -48,6 +50,7 @@ var (
 		3: "KIND_MEMORY",
 		4: "KIND_RUNTIME",
 		5: "KIND_IMAGE",
+		6: "KIND_VMS",
 	}
 	Object_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -56,6 +59,7 @@ var (
 		"KIND_MEMORY":      3,
 		"KIND_RUNTIME":     4,
 		"KIND_IMAGE":       5,
+		"KIND_VMS":         6,
 	}
 )
 
@@ -3612,12 +3616,12 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\x05shape\x18\x02 \x01(\v2\x16.forkpen.node.v1.ShapeR\x05shape\x12\x12\n" +
 	"\x04disk\x18\x03 \x01(\tR\x04disk\x12\x18\n" +
 	"\acapture\x18\x04 \x01(\tR\acapture\x12\x1b\n" +
-	"\tdisk_from\x18\x05 \x01(\tR\bdiskFrom\"\xf3\x01\n" +
+	"\tdisk_from\x18\x05 \x01(\tR\bdiskFrom\"\x81\x02\n" +
 	"\x06Object\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.forkpen.node.v1.Object.KindR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12!\n" +
-	"\funused_nanos\x18\x04 \x01(\x03R\vunusedNanos\"p\n" +
+	"\funused_nanos\x18\x04 \x01(\x03R\vunusedNanos\"~\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fKIND_CAPTURE\x10\x01\x12\r\n" +
@@ -3625,7 +3629,8 @@ const file_forkpen_node_v1_node_proto_rawDesc = "" +
 	"\vKIND_MEMORY\x10\x03\x12\x10\n" +
 	"\fKIND_RUNTIME\x10\x04\x12\x0e\n" +
 	"\n" +
-	"KIND_IMAGE\x10\x05\"\x7f\n" +
+	"KIND_IMAGE\x10\x05\x12\f\n" +
+	"\bKIND_VMS\x10\x06\"\x7f\n" +
 	"\x05Usage\x12\x1b\n" +
 	"\tcpu_nanos\x18\x01 \x01(\x03R\bcpuNanos\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x14\n" +

@@ -998,7 +998,7 @@ class DiskUse:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class DiskUseItem:
     kind: str
-    """"sandbox", "snapshot", "volume", "template", "runtime" or "garbage"."""
+    """"sandbox", "snapshot", "volume", "template", "cache", "artifacts", "jobs", "runtime", "vms" or "garbage"."""
     id: str
     name: str
     bytes: int

@@ -266,7 +266,7 @@ export const GetDiskUseResponseSchema: GenMessage<GetDiskUseResponse> = /*@__PUR
  */
 export type GetDiskUseResponse_Item = Message<"forkpen.v1.GetDiskUseResponse.Item"> & {
   /**
-   * "sandbox", "snapshot", "volume", "template", "runtime" or "garbage".
+   * "sandbox", "snapshot", "volume", "template", "cache", "artifacts", "jobs", "runtime", "vms" or "garbage".
    *
    * @generated from field: string kind = 1;
    */
