@@ -82,7 +82,7 @@ test-long: fixtures-long
 
 # Runs the driver's suite, E2B's clients and the tests of VMs, all in emulated VMs. Those that need KVM skip without it. VM=PATTERN picks tests.
 test-vm: fixtures-vm
-	FORKPEN_TEST_READY=1 go test -vet=off -count=1 -p 1 -short -timeout 60m -v ./internal/driver/qemu ./e2e -run '$(or $(VM),Conformance|TestVM|TestE2B|TestAcknowledgedUploads|TestFilledTmp|TestIdleSandboxesSleep)' -args -vm
+	FORKPEN_TEST_READY=1 go test -vet=off -count=1 -p 1 -short -timeout 60m -v ./internal/driver/qemu ./e2e -run '$(or $(VM),Conformance|TestVM|TestDocker|TestE2B|TestAcknowledgedUploads|TestFilledTmp|TestIdleSandboxesSleep)' -args -vm
 
 # Runs forkpen on a Kubernetes cluster of its own, as root. CLUSTER='-run NAME' picks tests.
 test-cluster: fixtures-cluster

@@ -176,26 +176,6 @@ func TestVMMIsConfined(t *testing.T) {
 	}
 }
 
-func TestVMRunsDocker(t *testing.T) {
-	t.Parallel()
-	r := serveVMs(t)
-	sb := r.create(t, client.CreateOptions{Contract: readFile(t, testenv.Path("examples", "docker.yaml")) + "\nnetwork: {allow: [docker.vm.test]}"})
-	sh(t, sb, "for i in {1..300}; do test -S /run/docker.sock && exec docker version; sleep 1; done; false")
-	equal(t, sh(t, sb, "docker info -f '{{.Driver}} {{.CgroupVersion}}'"), "overlay2 2")
-	sh(t, sb, `tar -ch /bin/bash /bin/sleep $(ldd /bin/bash | grep -o '/[^ ]*') | docker import - shell`)
-	contains(t, sh(t, sb, `docker run --rm --memory 64m shell /bin/bash -c 'echo PID $$ has $(</sys/fs/cgroup/memory.max)
-		for host in docker other; do
-			exec 3<>/dev/tcp/$host.vm.test/80; printf "GET / HTTP/1.0\r\nHost: $host.vm.test\r\n\r\n" >&3; read -r _ status _ <&3; echo $host $status
-		done'`), "PID 1 has 67108864", "docker 200", "other 403")
-
-	equal(t, sh(t, sb, `has() { grep -c ^dummy /proc/modules; }; for flag in -n -q -r; do sudo modprobe $flag dummy; has; done | xargs`), "0 1 0")
-
-	// A container is the sandbox's too: it sleeps and wakes with it.
-	id := sh(t, sb, "docker run -d -p 8080:80 shell /bin/sleep 1000")
-	check(t, sb.Pause(t.Context()))
-	equal(t, sh(t, sb, "docker exec "+id+" /bin/bash -c 'echo $(</proc/1/comm)'"), "sleep")
-}
-
 func TestVMsByCeiling(t *testing.T) {
 	t.Parallel()
 	r, ctx := serveVMs(t), t.Context()
@@ -223,12 +203,42 @@ func TestVMTemplatesAreBootedOnce(t *testing.T) {
 		equal(t, booted(), 1)
 	}
 	equal(t, must(os.Stat(r.glob("node/booted/*/memory")[0]))(t).Sys().(*syscall.Stat_t).Nlink, 3)
+	contains(t, r.kept(t), "booted")
 	r.cli(t, "rm", boxes[0].ID, boxes[1].ID).ok(t)
 	r.cli(t, "gc").ok(t)
 	equal(t, booted(), 1)
 	r.cli(t, "template", "rm", "tools").ok(t)
 	r.cli(t, "gc").ok(t)
 	equal(t, booted(), 0)
+	equal(t, r.kept(t), "")
+}
+
+// kept lists what du shows of VMs.
+func (r *rig) kept(t *testing.T) (ids string) {
+	for _, item := range must(r.server.Client.DiskUse(t.Context()))(t).Items {
+		if item.Kind == "vms" {
+			ids += item.ID + " "
+		}
+	}
+	return ids
+}
+
+func TestVMOutlivesItsSnapshot(t *testing.T) {
+	t.Parallel()
+	r, ctx := serveVMs(t), t.Context()
+	first := r.vm(t, "")
+	mark(t, first, "kept")
+	snap := must(first.Snapshot(ctx, client.SnapshotOptions{}))(t)
+	copies := []*client.Sandbox{r.create(t, client.CreateOptions{Snapshot: snap.ID}), r.create(t, client.CreateOptions{Snapshot: snap.ID})}
+	equal(t, r.kept(t), "booted ")
+	r.cli(t, "snapshot", "rm", snap.ID).ok(t)
+	r.cli(t, "gc").ok(t)
+	for _, sb := range copies {
+		contains(t, r.kept(t), "memory")
+		equal(t, marks(t, sb), "files=kept memory=kept")
+		check(t, sb.Delete(ctx))
+	}
+	equal(t, r.kept(t), "booted ")
 }
 
 func TestVMPoolsFollowTheKernel(t *testing.T) {

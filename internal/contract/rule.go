@@ -12,7 +12,7 @@ import (
 )
 
 // Presets are the names that stand for several hosts. The server knows which.
-var Presets = strings.Fields("pip npm go cargo conda apt github anthropic openai gemini mistral openrouter")
+var Presets = strings.Fields("pip npm go cargo conda apt github dockerhub anthropic openai gemini mistral openrouter")
 
 // A Rule picks connections, or with Methods or Paths only some HTTP requests on them.
 type Rule struct {

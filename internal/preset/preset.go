@@ -39,7 +39,9 @@ type Edit struct{ Path, Old, New string }
 
 // fixed are the presets that have no mirrors.
 var fixed = map[string]string{
-	"github":     "github.com:443,80,22 *.github.com *.githubusercontent.com",
+	"github": "github.com:443,80,22 *.github.com *.githubusercontent.com",
+	"dockerhub": "registry-1.docker.io:443 auth.docker.io:443 production.cloudflare.docker.com:443 production.cloudfront.docker.com:443 " +
+		"docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com:443",
 	"anthropic":  "api.anthropic.com:443",
 	"openai":     "api.openai.com:443",
 	"gemini":     "generativelanguage.googleapis.com:443",
